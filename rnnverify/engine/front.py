@@ -1,0 +1,219 @@
+"""The four passes as users call them. Compiled code checks no bounds, so everything is checked here."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rnnverify.dtypes import DTYPES, working_dtype
+from rnnverify.engine.problem import Kernels, Problem
+from rnnverify.engine.results import Gradients, Outputs, Run, Saved
+from rnnverify.engine.spaces import Space
+from rnnverify.layouts import Batch, Reserve, Workspace, state_shapes, weight_layout
+from rnnverify.layouts.buffers import join_reserve, reserve_values, row_layout, workspace_size
+from rnnverify.network import Network
+
+
+class Engine:
+    """`space_for(x)` says where a call's working arrays live, and `kernels_for(problem)` what computes them."""
+
+    def __init__(
+        self, name: str, space_for: Callable[[Any], Space], kernels_for: Callable[[Problem], Kernels]
+    ) -> None:
+        self.name = name
+        self._space_for, self._kernels_for = space_for, kernels_for
+
+    def inference(
+        self,
+        network: Network,
+        x: Any,
+        w: Any,
+        lengths: Any = None,
+        layout: str = "seq_major",
+        hx: Any = None,
+        cx: Any = None,
+        *,
+        padding: float = 0.0,
+    ) -> Outputs:
+        """y, hy and cy, with no reserve and no dropout. `padding` is the marker in the padding of y."""
+        saved = self._forward(network, x, w, lengths, layout, hx, cx, padding, training=False)
+        problem = saved.problem
+        return Outputs(*_results(saved, problem.y, problem.hy, problem.cy), saved.kernels.path)
+
+    def forward(
+        self,
+        network: Network,
+        x: Any,
+        w: Any,
+        lengths: Any = None,
+        layout: str = "seq_major",
+        hx: Any = None,
+        cx: Any = None,
+        *,
+        padding: float = 0.0,
+    ) -> Run:
+        """The forward pass of training: y, hy, cy and the reserve."""
+        saved = self._forward(network, x, w, lengths, layout, hx, cx, padding, training=True)
+        problem = saved.problem
+        reserve = Reserve(network, problem.batch.rows, partial(fetch_reserve, problem))
+        return Run(*_results(saved, problem.y, problem.hy, problem.cy), saved.kernels.path, reserve, saved)
+
+    def backward_data(self, run: Run, dy: Any, dhy: Any = None, dcy: Any = None) -> Gradients:
+        """dx, dhx, dcx and the workspace."""
+        saved = self._saved("run", run, Run, "forward")
+        problem = copy.copy(saved.problem)
+        load_gradients(problem, dy, dhy, dcy)
+        _claim_buffers(saved, "backward_data", "reserve")
+        saved.kernels.backward_data(problem)
+        run.reserve.refresh()
+        saved = Saved(self.name, saved.kernels, problem, saved.padding, saved.state_suffix)
+        workspace = Workspace(problem.network, problem.batch.rows, partial(fetch_workspace, problem))
+        return Gradients(*_results(saved, problem.dx, problem.dhx, problem.dcx), workspace, saved)
+
+    def backward_weights(self, grads: Gradients) -> Any:
+        """dw, laid out like w."""
+        saved = self._saved("grads", grads, Gradients, "backward_data")
+        problem = copy.copy(saved.problem)
+        problem.allocate_backward_weights()
+        _claim_buffers(saved, "backward_weights", "workspace")
+        saved.kernels.backward_weights(problem)
+        grads.workspace.refresh()
+        return problem.space.vector_out(problem.dw, problem.dtype)
+
+    def _forward(
+        self, network: Network, x: Any, w: Any, lengths: Any, layout: str, hx: Any, cx: Any, padding: float,
+        training: bool,
+    ) -> Saved:  # fmt: skip
+        if not isinstance(padding, int | float | np.floating | np.integer):
+            raise TypeError(f"padding must be a number; got {padding!r}")
+        problem = load_problem(self._space_for(x), network, x, w, lengths, layout, hx, cx, training)
+        kernels = self._kernels_for(problem)
+        kernels.forward(problem)
+        suffix = (1, 1) if any(state is not None and np.ndim(state) == 5 for state in (hx, cx)) else ()
+        return Saved(self.name, kernels, problem, float(padding), suffix)
+
+    def _saved(self, name: str, result: Any, kind: type, source: str) -> Saved:
+        if not isinstance(result, kind):
+            raise TypeError(f"{name} must be the result of {source}; got {type(result).__name__}")
+        saved: Saved = result.saved  # type: ignore[attr-defined]
+        if saved.engine != self.name:
+            raise ValueError(f"{name} must come from the {self.name} engine; it came from {saved.engine}")
+        return saved
+
+
+def load_problem(
+    space: Space,
+    network: Network,
+    x: Any,
+    w: Any,
+    lengths: Any,
+    layout: str,
+    hx: Any,
+    cx: Any,
+    training: bool,
+) -> Problem:
+    """Check the arguments of a forward pass, move them into `space` and allocate its outputs."""
+    if not isinstance(network, Network):
+        raise TypeError(f"network must be an rnnverify.Network; got {type(network).__name__}")
+    x = space.adopt("x", x, None)
+    if x.dtype not in DTYPES.values():
+        raise TypeError(f"x must be {', '.join(DTYPES)}; got {x.dtype}")
+    batch = Batch.of("x", tuple(x.shape), lengths, layout)
+    _check_shape("x", x, batch.shape(network.input_size))
+    w = _adopt(space, "w", w, x.dtype)
+    if len(w.shape) != 2 or network.variants or tuple(w.shape) != weight_layout(network).shape:
+        _check_shape("w", w, (network.weight_size,))
+    hx, cx = _adopt_states(space, network, batch, x.dtype, {"hx": hx, "cx": cx})
+    space.require("this pass", _forward_elements(network, batch, training) * working_dtype(x.dtype).itemsize)
+    problem = Problem(network, batch, x.dtype, space, space.rows_in(x, batch), space.vector_in(w))
+    problem.hx, problem.cx = (None if state is None else space.states_in(state, batch) for state in (hx, cx))
+    problem.allocate_forward(training)
+    return problem
+
+
+def load_gradients(problem: Problem, dy: Any, dhy: Any, dcy: Any) -> None:
+    """Check the arguments of backward data, move them into the problem and allocate its outputs."""
+    network, batch, space = problem.network, problem.batch, problem.space
+    dy = _adopt(space, "dy", dy, problem.dtype)
+    _check_shape("dy", dy, batch.shape(network.output_width))
+    states = _adopt_states(space, network, batch, problem.dtype, {"dhy": dhy, "dcy": dcy})
+    elements = workspace_size(network, batch.rows) + _sequence_elements(network, batch) + network.weight_size
+    space.require("this pass", elements * problem.working_dtype.itemsize)
+    problem.dy = space.rows_in(dy, batch)
+    problem.dhy, problem.dcy = (None if state is None else space.states_in(state, batch) for state in states)
+    problem.allocate_backward_data()
+
+
+def fetch_reserve(problem: Problem) -> np.ndarray:
+    mask = None if problem.mask is None else problem.space.fetch(problem.mask)
+    with np.errstate(over="ignore"):
+        return join_reserve(problem.space.fetch(problem.reserve), mask, problem.dtype)
+
+
+def fetch_workspace(problem: Problem) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return problem.space.fetch(problem.workspace).astype(problem.dtype).reshape(-1)
+
+
+def _results(saved: Saved, rows: Any, hidden: Any, cell: Any) -> tuple[Any, Any, Any]:
+    problem = saved.problem
+    space, batch, dtype = problem.space, problem.batch, problem.dtype
+    hidden, cell = (
+        None if states is None else space.states_out(states, batch, dtype, shape + saved.state_suffix)
+        for states, shape in zip((hidden, cell), state_shapes(problem.network, batch.size), strict=True)
+    )
+    return space.rows_out(rows, batch, dtype, saved.padding), hidden, cell
+
+
+def _claim_buffers(saved: Saved, name: str, buffer: str) -> None:
+    network = saved.problem.network
+    if network.cell == "gru" and network.linear_before_reset and not saved.rewritten.acquire(blocking=False):
+        raise RuntimeError(f"{name} rewrites a GRU's {buffer}, so it cannot be repeated: run forward again")
+
+
+def _adopt(space: Space, name: str, value: Any, dtype: np.dtype) -> Any:
+    if value is None:
+        raise TypeError(f"{name} must be an array; got None")
+    array = space.adopt(name, value, dtype)
+    if array.dtype != dtype:
+        raise TypeError(f"{name} must be {dtype}, like x; got {array.dtype}")
+    return array
+
+
+def _adopt_states(
+    space: Space, network: Network, batch: Batch, dtype: np.dtype, states: dict[str, Any]
+) -> list[Any]:
+    adopted = []
+    for is_cell, ((name, state), shape) in enumerate(
+        zip(states.items(), state_shapes(network, batch.size), strict=True)
+    ):
+        if state is not None:
+            if is_cell and not network.has_cell_state:
+                raise ValueError(
+                    f"{name} must be None: only an LSTM has a cell state, and this is {network.cell}"
+                )
+            state = _adopt(space, name, state, dtype)
+            if tuple(state.shape) != (*shape, 1, 1):
+                _check_shape(name, state, shape)
+        adopted.append(state)
+    return adopted
+
+
+def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if tuple(array.shape) != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {tuple(array.shape)}")
+
+
+def _sequence_elements(network: Network, batch: Batch) -> int:
+    """One pass's sequences and states, in the caller's layout and in working form."""
+    widths = network.input_size + 2 * network.output_width
+    states = 4 * math.prod(state_shapes(network, batch.size)[1])
+    return batch.rows * widths + math.prod(batch.shape(widths)) // 2 + states
+
+
+def _forward_elements(network: Network, batch: Batch, training: bool) -> int:
+    buffers = reserve_values(network, batch.rows) if training else 3 * batch.size * row_layout(network).width
+    return buffers + _sequence_elements(network, batch) + network.weight_size

@@ -1,0 +1,191 @@
+"""The slots of MIOpen's reserve and workspace, and named views of them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnverify import checks
+from rnnverify.arrays import to_numpy
+from rnnverify.dtypes import DTYPES, dtype_name
+from rnnverify.network import Network
+
+
+class Slot(NamedTuple):
+    """Columns of a plane's row: `shape` is (directions, gates, units) or (directions, units)."""
+
+    plane: int
+    column: int
+    shape: tuple[int, ...]
+
+
+class RowLayout(NamedTuple):
+    width: int
+    reserve: dict[str, Slot]
+    workspace: dict[str, Slot]
+
+
+@lru_cache(maxsize=512)
+def row_layout(network: Network) -> RowLayout:
+    """The slots of one row. Each table lists them in the order in which a step computes them."""
+    directions, units = network.directions, network.hidden_size
+    gates, state = (directions, network.gates, units), (directions, units)
+    width = directions * network.gates * units
+    reserve = {"pre_activations": Slot(0, 0, gates), "gates": Slot(1, 0, gates)}
+    workspace = {"gates": Slot(0, 0, gates)}
+    if network.cell == "lstm":
+        cell, hidden = Slot(0, width, state), Slot(0, width + directions * units, state)
+        reserve |= {"cell": cell, "activated_cell": cell._replace(plane=1), "hidden": hidden}
+        workspace = {"hidden": hidden, "cell": cell} | workspace
+        width += 2 * directions * units
+        if network.proj_size:
+            reserve["projected"] = Slot(0, width, (directions, network.proj_size))
+            workspace = {"projected": reserve["projected"]} | workspace
+            width += network.output_width
+    elif network.cell == "gru":
+        reserve = {"recurrent_term": Slot(1, width, state)} | reserve | {"hidden": Slot(0, width, state)}
+        workspace = {"hidden": reserve["hidden"]} | workspace
+        width += directions * units
+    else:
+        reserve["hidden"] = Slot(1, 0, state)
+    return RowLayout(width, reserve, workspace)
+
+
+def output_slot(network: Network) -> Slot:
+    """Where the reserve holds a layer's output."""
+    return row_layout(network).reserve["projected" if network.proj_size else "hidden"]
+
+
+def plane_shape(network: Network, rows: int) -> tuple[int, int, int]:
+    return network.num_layers, rows, row_layout(network).width
+
+
+def dropout_shape(network: Network, rows: int) -> tuple[int, int, int]:
+    return (network.num_layers - 1 if network.dropout else 0), rows, network.output_width
+
+
+def workspace_size(network: Network, rows: int) -> int:
+    """Elements in the workspace for this many packed rows."""
+    return network.num_layers * checks.integer("rows", rows, 0, 2**62) * row_layout(network).width
+
+
+def reserve_values(network: Network, rows: int) -> int:
+    """Elements in the reserve before the mask bytes."""
+    return 2 * workspace_size(network, rows) + _dropped_size(network, rows)
+
+
+def reserve_size(network: Network, rows: int, dtype: Any = "float32") -> int:
+    """Elements in the reserve for this many packed rows, the mask bytes included."""
+    itemsize = DTYPES[dtype_name(dtype)].itemsize
+    return reserve_values(network, rows) + -(-_dropped_size(network, rows) // itemsize)
+
+
+def _dropped_size(network: Network, rows: int) -> int:
+    return dropout_shape(network, rows)[0] * rows * network.output_width
+
+
+def join_reserve(values: np.ndarray, mask: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
+    """MIOpen's flat reserve: the values in the storage type, then the mask bytes padded with zeros."""
+    mask_size = 0 if mask is None else mask.size
+    flat = np.empty(values.size + -(-mask_size // dtype.itemsize), dtype)
+    flat[: values.size] = values.reshape(-1)
+    if mask is not None and mask_size:
+        flat[-1] = 0
+        flat[values.size :].view(np.uint8)[:mask_size] = mask.reshape(-1)
+    return flat
+
+
+class _Buffer:
+    """A flat buffer whose slots are attributes, with axes (layer, packed row, direction[, gate], unit).
+
+    `source` is an array, or a function that fetches the buffer as it stands now.
+    """
+
+    _name: str
+
+    def __init__(self, network: Network, rows: int, source: Any) -> None:
+        self.network, self.rows = network, rows
+        self._snapshot: np.ndarray | None = None
+        if callable(source):
+            self._fetch: Callable[[], np.ndarray] = source
+            return
+        flat = np.ascontiguousarray(to_numpy(self._name, source))
+        size = self._size(flat.dtype)
+        if flat.shape != (size,):
+            raise ValueError(f"{self._name} must have shape ({size},); got {flat.shape}")
+        self._fetch = flat.copy
+
+    def _size(self, dtype: np.dtype) -> int:
+        raise NotImplementedError
+
+    @property
+    def slots(self) -> dict[str, Slot]:
+        return getattr(row_layout(self.network), self._name)
+
+    def refresh(self) -> None:
+        """Forget the fetched contents: a pass has rewritten the buffer."""
+        self._snapshot = None
+
+    def _flat(self) -> np.ndarray:
+        if self._snapshot is None:
+            self._snapshot = self._fetch()
+            self._snapshot.flags.writeable = False
+        return self._snapshot
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError(f"the {self._name} can only be read as a copy")
+        return np.asarray(self._fetch(), dtype)
+
+    def plane(self, index: int) -> np.ndarray:
+        size = workspace_size(self.network, self.rows)
+        return self._flat()[index * size : (index + 1) * size].reshape(plane_shape(self.network, self.rows))
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name.startswith("_") or name == "network":
+            raise AttributeError(name)
+        if name not in self.slots:
+            slots = ", ".join(self.slots)
+            raise AttributeError(f"this network's {self._name} has no slot {name!r}; it has {slots}")
+        return slot_view(self.plane(self.slots[name].plane), self.slots[name])
+
+
+def slot_view(plane: np.ndarray, slot: Slot) -> np.ndarray:
+    columns = slot.shape[0] * slot.shape[-1] * (slot.shape[1] if len(slot.shape) == 3 else 1)
+    return plane[..., slot.column : slot.column + columns].reshape(*plane.shape[:-1], *slot.shape)
+
+
+class Workspace(_Buffer):
+    """Gradients, in the slots `gates` (of the pre-activations), `cell`, `hidden` and `projected`."""
+
+    _name = "workspace"
+
+    def _size(self, dtype: np.dtype) -> int:
+        return workspace_size(self.network, self.rows)
+
+
+class Reserve(_Buffer):
+    """The slots `pre_activations`, `gates`, `hidden`; an LSTM's `cell`, `activated_cell` and `projected`;
+    a GRU's `recurrent_term`; and, with dropout, `dropped` and `dropout_mask`."""
+
+    _name = "reserve"
+
+    def _size(self, dtype: np.dtype) -> int:
+        return reserve_size(self.network, self.rows, dtype)
+
+    @property
+    def dropped(self) -> np.ndarray | None:
+        """Each inner layer's output after dropout, (layers - 1, packed rows, output width)."""
+        if not self.network.dropout:
+            return None
+        start, end = 2 * workspace_size(self.network, self.rows), reserve_values(self.network, self.rows)
+        return self._flat()[start:end].reshape(dropout_shape(self.network, self.rows))
+
+    @property
+    def dropout_mask(self) -> np.ndarray | None:
+        """1 where an element of `dropped` was kept."""
+        if not self.network.dropout:
+            return None
+        tail = self._flat()[reserve_values(self.network, self.rows) :].view(np.uint8)
+        return tail[: _dropped_size(self.network, self.rows)].reshape(dropout_shape(self.network, self.rows))

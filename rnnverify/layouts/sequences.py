@@ -1,0 +1,214 @@
+"""The three sequence layouts, and the packed rows that every computation uses."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from rnnverify import checks
+from rnnverify.arrays import to_numpy
+from rnnverify.network import Network
+
+# In the order of MIOpen's numbers 1, 2 and 3.
+LAYOUTS = ("packed", "seq_major", "batch_major")
+
+
+def checked_lengths(lengths: Any) -> tuple[int, ...]:
+    if type(lengths) not in (tuple, list) or not set(map(type, lengths)) <= {int}:
+        array = to_numpy("lengths", lengths)
+        if array.ndim != 1:
+            raise ValueError(f"lengths must be a list with one length for each sequence; got {lengths!r}")
+        if array.dtype.kind not in "iuf" or not (np.isfinite(array) & (np.floor(array) == array)).all():
+            raise TypeError(f"lengths must be whole numbers; got {array!r}")
+        lengths = [int(length) for length in array.tolist()]
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"lengths must not be negative; got {min(lengths)}")
+    return tuple(lengths)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The lengths of a batch of sequences, in the caller's order, and the layout that holds them.
+
+    Packed rows hold the sequences alive at step 0, longest first, then those alive at step 1, and so on.
+    A sequence's *rank* is its place in that order.
+    """
+
+    lengths: tuple[int, ...]
+    steps: int
+    layout: str
+
+    def __post_init__(self) -> None:
+        lengths = checked_lengths(self.lengths)
+        steps = checks.integer("steps", self.steps, 0)
+        self.__dict__.update(
+            lengths=lengths, steps=steps, layout=checks.choice("layout", self.layout, LAYOUTS)
+        )
+        if self.longest > steps:
+            raise ValueError(f"lengths must not exceed the {steps} steps; got {self.longest}")
+        if self.layout == "packed" and not self.is_sorted:
+            raise ValueError(
+                "lengths must not increase in the packed layout; sort the sequences or use seq_major"
+            )
+
+    @staticmethod
+    def of(name: str, shape: tuple[int, ...], lengths: Any, layout: str) -> "Batch":
+        """The batch that an array of this shape holds."""
+        layout = checks.choice("layout", layout, LAYOUTS)
+        axes = {"packed": "rows", "seq_major": "steps, batch", "batch_major": "batch, steps"}[layout]
+        if len(shape) != (2 if layout == "packed" else 3):
+            raise ValueError(f"{name} must have shape ({axes}, width) in the {layout} layout; got {shape}")
+        if layout == "packed":
+            if lengths is None:
+                raise ValueError("lengths is needed in the packed layout; got None")
+            lengths = checked_lengths(lengths)
+            if sum(lengths) != shape[0]:
+                raise ValueError(f"{name} must have {sum(lengths)} rows, the sum of lengths; got {shape[0]}")
+            return shared_batch(lengths, max(lengths, default=0), layout)
+        steps, size = shape[:2] if layout == "seq_major" else shape[1::-1]
+        lengths = (steps,) * size if lengths is None else checked_lengths(lengths)
+        if len(lengths) != size:
+            raise ValueError(f"lengths must have {size} entries, the batch of {name}; got {len(lengths)}")
+        return shared_batch(lengths, steps, layout)
+
+    @property
+    def size(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def longest(self) -> int:
+        return max(self.lengths, default=0)
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(self.lengths)
+
+    @cached_property
+    def is_sorted(self) -> bool:
+        return list(self.lengths) == sorted(self.lengths, reverse=True)
+
+    @cached_property
+    def has_padding(self) -> bool:
+        return self.layout != "packed" and self.rows < self.steps * self.size
+
+    @cached_property
+    def is_packed(self) -> bool:
+        """Whether the layout's rows already are the packed rows, in order."""
+        return self.layout == "packed" or (self.layout == "seq_major" and not self.has_padding)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The caller's index of the sequence at each rank. Ties keep the caller's order."""
+        return np.argsort(-np.array(self.lengths, np.int64), kind="stable")
+
+    @cached_property
+    def sorted_lengths(self) -> np.ndarray:
+        return np.array(self.lengths, np.int64)[self.order]
+
+    @cached_property
+    def step_starts(self) -> np.ndarray:
+        """The first packed row of each step up to the longest length, then the number of rows."""
+        starts = np.zeros(self.longest + 1, np.int64)
+        np.searchsorted(-self.sorted_lengths, -np.arange(self.longest)).cumsum(out=starts[1:])
+        return starts
+
+    @cached_property
+    def row_steps(self) -> np.ndarray:
+        return np.arange(self.longest).repeat(self.step_starts[1:] - self.step_starts[:-1])
+
+    @cached_property
+    def row_ranks(self) -> np.ndarray:
+        return np.arange(self.rows) - self.step_starts[self.row_steps]
+
+    @cached_property
+    def row_sequences(self) -> np.ndarray:
+        """The caller's index of each packed row's sequence."""
+        return self.order[self.row_ranks]
+
+    @cached_property
+    def row_places(self) -> np.ndarray:
+        """Where each packed row lies among the rows of the layout."""
+        if self.layout == "packed":
+            return np.arange(self.rows)
+        if self.layout == "seq_major":
+            return self.row_steps * self.size + self.row_sequences
+        return self.row_sequences * self.steps + self.row_steps
+
+    @cached_property
+    def padding(self) -> np.ndarray:
+        """True at each row of the layout that belongs to no sequence."""
+        mask = np.ones(self.shape(1)[:-1], bool)
+        mask.reshape(-1)[self.row_places] = False
+        return mask
+
+    def shape(self, width: int) -> tuple[int, ...]:
+        if self.layout == "packed":
+            return (self.rows, width)
+        return (
+            (self.steps, self.size, width) if self.layout == "seq_major" else (self.size, self.steps, width)
+        )
+
+    def pack(self, array: np.ndarray) -> np.ndarray:
+        """Packed rows of an array in this layout; a view where no row moves."""
+        rows = array.reshape(-1, array.shape[-1])
+        return rows if self.is_packed else rows.take(self.row_places, axis=0)
+
+    def unpack(self, rows: np.ndarray, padding: float = 0.0) -> np.ndarray:
+        """Packed rows in this layout, with the marker in the padding; a view where no row moves."""
+        shape = self.shape(rows.shape[-1])
+        if self.is_packed:
+            return rows.reshape(shape)
+        array = np.full(shape, padding, rows.dtype) if self.has_padding else np.empty(shape, rows.dtype)
+        array.reshape(-1, shape[-1])[self.row_places] = rows
+        return array
+
+    def sort_states(self, states: np.ndarray) -> np.ndarray:
+        """States (layers * directions, batch, width) from the caller's order to rank order."""
+        return states if self.is_sorted else states.take(self.order, axis=1)
+
+    def unsort_states(self, states: np.ndarray) -> np.ndarray:
+        if self.is_sorted:
+            return states
+        result = np.empty_like(states)
+        result[:, self.order] = states
+        return result
+
+
+@lru_cache(maxsize=128)
+def _remembered_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
+    return Batch(lengths, steps, layout)
+
+
+def shared_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
+    """A batch whose index tables are reused between calls, unless they are large."""
+    make = _remembered_batch if steps * len(lengths) <= 2**16 else Batch
+    return make(lengths, steps, layout)
+
+
+def state_shapes(network: Network, batch_size: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    """The shapes of h and of c."""
+    count = network.num_layers * network.directions
+    return (count, batch_size, network.output_size), (count, batch_size, network.hidden_size)
+
+
+def convert(
+    array: Any, lengths: Any, source: str, target: str, *, steps: int | None = None, padding: float = 0.0
+) -> np.ndarray:
+    """A copy of `array` in another layout.
+
+    `lengths` is in the order of the padded side; packed rows hold the sequences longest first, as
+    `Batch.order` lists them. `steps` is the padded length of the result.
+    """
+    array = to_numpy("array", array)
+    source, target = checks.choice("source", source, LAYOUTS), checks.choice("target", target, LAYOUTS)
+    held = lengths
+    if source == "packed" and target != "packed" and lengths is not None:
+        held = sorted(checked_lengths(lengths), reverse=True)
+    origin = Batch.of("array", array.shape, held, source)
+    result = origin.pack(array)
+    if target != "packed":
+        lengths = origin.lengths if lengths is None else checked_lengths(lengths)
+        padded_steps = origin.steps if steps is None else checks.integer("steps", steps, 0)
+        result = shared_batch(lengths, padded_steps, target).unpack(result, padding)
+    return result.copy() if np.may_share_memory(result, array) else result
