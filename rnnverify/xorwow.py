@@ -71,7 +71,7 @@ def _jump_by_byte() -> np.ndarray:
 
 def _fill_pool(states: np.ndarray, jump_by_byte: np.ndarray) -> None:
     for index in range(1, len(states)):
-        x0 = x1 = x2 = x3 = x4 = np.uint32(0)
+        x0 = x1 = x2 = x3 = x4 = np.uint64(0)
         for byte in range(20):
             value = np.uint8(states[index - 1, byte >> 2] >> 8 * (byte & 3))
             x0 ^= jump_by_byte[byte, value, 0]

@@ -1,0 +1,101 @@
+"""The activation functions and their derivatives, a row at a time. Comparisons are written to keep NaN."""
+
+import math
+
+from rnnverify.cpu.elementary import sigmoid, tanh
+from rnnverify.cpu.intrinsics import Array, Record, inlined, routine
+from rnnverify.cpu.rounding import computed
+from rnnverify.layouts import descriptor as codes
+
+
+@inlined
+def _clipped(x: float, bound: float) -> float:
+    return bound if x > bound else -bound if x < -bound else x
+
+
+@routine
+def _rare_function(kind: int, alpha: float, beta: float, x: float) -> float:
+    if kind == codes.AFFINE:
+        return alpha * x + beta
+    if kind == codes.LEAKY_RELU:
+        return alpha * x if x < 0 else x
+    if kind == codes.THRESHOLDED_RELU:
+        return 0.0 if x < alpha else x
+    if kind == codes.STRICT_THRESHOLDED_RELU:
+        return 0.0 if x <= alpha else x
+    if kind == codes.SCALED_TANH:
+        return alpha * math.tanh(beta * x)
+    if kind == codes.HARD_SIGMOID:
+        line = alpha * x + beta
+        return 0.0 if line < 0 else 1.0 if line > 1 else line
+    if kind == codes.ELU:
+        return alpha * math.expm1(x) if x < 0 else x
+    if kind == codes.SOFTSIGN:
+        return math.copysign(1.0, x) if math.isinf(x) else x / (1 + abs(x))
+    return (x if x > 0 else 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@routine
+def _rare_slope(kind: int, alpha: float, beta: float, x: float) -> float:
+    if kind == codes.AFFINE:
+        return alpha
+    if kind == codes.LEAKY_RELU:
+        return alpha if x <= 0 else 1.0
+    if kind == codes.THRESHOLDED_RELU:
+        return 0.0 if x < alpha else 1.0
+    if kind == codes.STRICT_THRESHOLDED_RELU:
+        return 0.0 if x <= alpha else 1.0
+    if kind == codes.SCALED_TANH:
+        return alpha * beta * (1 - math.tanh(beta * x) ** 2)
+    if kind == codes.HARD_SIGMOID:
+        line = alpha * x + beta
+        return 0.0 if line <= 0 or line >= 1 else alpha
+    if kind == codes.ELU:
+        return alpha * math.exp(x) if x <= 0 else 1.0
+    if kind == codes.SOFTSIGN:
+        return 1 / (1 + abs(x)) ** 2
+    return 1 / (1 + math.exp(-x))
+
+
+@routine
+def activate(net: Record, function: int, rounding: Record, inputs: Array, outputs: Array) -> None:
+    kind, bound = net.activation[function], net.clip[function]
+    if kind == codes.SIGMOID:
+        for j in range(inputs.size):
+            outputs[j] = sigmoid(_clipped(inputs[j], bound))
+    elif kind == codes.TANH:
+        for j in range(inputs.size):
+            outputs[j] = tanh(_clipped(inputs[j], bound))
+    elif kind == codes.RELU:
+        for j in range(inputs.size):
+            outputs[j] = 0.0 if inputs[j] < 0 else _clipped(inputs[j], bound)
+    else:
+        alpha, beta = net.alpha[function], net.beta[function]
+        for j in range(inputs.size):
+            outputs[j] = _rare_function(kind, alpha, beta, _clipped(inputs[j], bound))
+    from_exp = kind in (codes.SIGMOID, codes.TANH, codes.SCALED_TANH, codes.ELU, codes.SOFTPLUS)
+    computed(rounding, outputs, from_exp)
+
+
+@routine
+def differentiate(
+    net: Record, function: int, rounding: Record, inputs: Array, outputs: Array, gradient: Array
+) -> None:
+    """Turn the gradient of an activation's outputs into that of its inputs, in place."""
+    kind, bound = net.activation[function], net.clip[function]
+    if kind == codes.SIGMOID:
+        for j in range(inputs.size):
+            gradient[j] *= outputs[j] * (1 - outputs[j])
+    elif kind == codes.TANH:
+        for j in range(inputs.size):
+            gradient[j] *= 1 - outputs[j] * outputs[j]
+    elif kind == codes.RELU:
+        for j in range(inputs.size):
+            gradient[j] = 0.0 if inputs[j] <= 0 else gradient[j]
+    else:
+        for j in range(inputs.size):
+            gradient[j] *= _rare_slope(kind, net.alpha[function], net.beta[function], float(inputs[j]))
+    if bound < math.inf:
+        for j in range(inputs.size):
+            gradient[j] = 0.0 if abs(inputs[j]) > bound else gradient[j]
+    computed(rounding, gradient)

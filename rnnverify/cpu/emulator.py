@@ -1,0 +1,120 @@
+"""Hands a problem's arrays to the compiled passes."""
+
+from functools import cache
+
+import numpy as np
+
+from rnnverify import xorwow
+from rnnverify.compiling import host_entry
+from rnnverify.cpu import backward_data, backward_weights, dropout, forward, rounding
+from rnnverify.engine import Problem
+from rnnverify.layouts import state_shapes, workspace_size
+from rnnverify.layouts.buffers import dropout_shape, plane_shape, row_layout
+from rnnverify.layouts.descriptor import describe, weight_offsets
+from rnnverify.network import Network
+
+# Rows whose input side inference computes in one product: enough for BLAS to reach its speed.
+_INFERENCE_WINDOW = 256
+_NO_MASK = np.empty((0, 0, 0), np.uint8)
+
+
+def dropout_mask(network: Network, rows: int) -> np.ndarray:
+    """The mask that the network's seed gives this many packed rows."""
+    mask = np.empty(dropout_shape(network, rows), np.uint8)
+    drawn = mask[:1] if network.rules.layers_share_mask else mask
+    if drawn.size:
+        states = xorwow.pool(network.dropout_seed, min(network.dropout_states, drawn.size)).copy()
+        host_entry(dropout.draw_mask)(drawn.reshape(-1), states, float(np.float32(network.dropout)))
+        mask[len(drawn) :] = drawn[:1]
+    return mask
+
+
+class Emulator:
+    """`arithmetic` (see `rounding`) replaces the rounding of the storage type, and `mask` the drawn one."""
+
+    path = "emulator"
+
+    def __init__(self, arithmetic: np.ndarray | None = None, mask: np.ndarray | None = None) -> None:
+        self._arithmetic, self._mask = arithmetic, mask
+
+    def forward(self, problem: Problem) -> None:
+        network, batch = problem.network, problem.batch
+        training = problem.reserve is not None
+        if training:
+            planes, dropped = _split_reserve(problem)
+        else:
+            window = min(batch.rows, batch.size + _INFERENCE_WINDOW)
+            planes, dropped = problem.empty(2, 1, window, row_layout(network).width), problem.empty(0, 0, 0)
+        if problem.mask is not None:
+            problem.mask[...] = dropout_mask(network, batch.rows) if self._mask is None else self._mask
+        spare = problem.empty(batch.rows if network.num_layers > 1 else 0, network.output_width)
+        recurrent = problem.empty(batch.size, network.gates * network.hidden_size)
+        arrays = (
+            *_tables(problem), problem.x, problem.w, *_states(problem, problem.hx, problem.cx),
+            problem.y, *_states(problem, problem.hy, problem.cy), planes, dropped, _mask_of(problem), spare, recurrent,
+        )  # fmt: skip
+        self._call(forward.run, problem, training, _omits_first_bias(problem), arrays)
+
+    def backward_data(self, problem: Problem) -> None:
+        network, batch = problem.network, problem.batch
+        initial = _states(problem, problem.hx, problem.cx)[network.has_cell_state]
+        spares = problem.empty(min(network.num_layers - 1, 2), batch.rows, network.output_width)
+        arrays = (
+            *_tables(problem), problem.w, initial, _split_reserve(problem)[0], _mask_of(problem),
+            problem.dy, *_states(problem, problem.dhy, problem.dcy), problem.dx,
+            *_states(problem, problem.dhx, problem.dcx), problem.workspace, spares,
+            problem.empty(batch.size, network.hidden_size),
+        )  # fmt: skip
+        self._call(backward_data.run, problem, arrays)
+
+    def backward_weights(self, problem: Problem) -> None:
+        network = problem.network
+        scratch = problem.empty(problem.batch.rows * max(network.hidden_size, network.output_size))
+        arrays = (
+            *_tables(problem), problem.x, *_states(problem, problem.hx, problem.cx), *_split_reserve(problem),
+            problem.workspace, problem.dw, scratch,
+        )  # fmt: skip
+        self._call(backward_weights.run, problem, _omits_first_bias(problem), arrays)
+
+    def _call(self, function: object, problem: Problem, *arguments: object) -> None:
+        arithmetic = _storage_rounding(problem.dtype) if self._arithmetic is None else self._arithmetic
+        host_entry(function, problem.w.dtype.char)(describe(problem.network), arithmetic, *arguments)
+
+
+@cache
+def _storage_rounding(dtype: np.dtype) -> np.ndarray:
+    return rounding.to_nearest(dtype) if dtype.itemsize == 2 else rounding.exact()
+
+
+def _tables(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    return weight_offsets(problem.network), problem.batch.step_starts
+
+
+def _omits_first_bias(problem: Problem) -> bool:
+    return problem.hx is None and problem.network.rules.first_bias_needs_hx
+
+
+def _mask_of(problem: Problem) -> np.ndarray:
+    return _NO_MASK if problem.mask is None else problem.mask
+
+
+def _states(
+    problem: Problem, hidden: np.ndarray | None, cell: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Zeros stand in for absent states; a cell without c gets states of width 0."""
+    if hidden is None or cell is None:
+        hidden_shape, cell_shape = state_shapes(problem.network, problem.batch.size)
+        if hidden is None:
+            hidden = np.zeros(hidden_shape, problem.w.dtype)
+        if cell is None:
+            cell = np.zeros(
+                cell_shape if problem.network.has_cell_state else (*cell_shape[:2], 0), hidden.dtype
+            )
+    return hidden, cell
+
+
+def _split_reserve(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    network, rows = problem.network, problem.batch.rows
+    end = 2 * workspace_size(network, rows)
+    planes = problem.reserve[:end].reshape(2, *plane_shape(network, rows))
+    return planes, problem.reserve[end:].reshape(dropout_shape(network, rows))
