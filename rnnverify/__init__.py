@@ -7,13 +7,37 @@ if TYPE_CHECKING:
     from rnnverify import cpu as cpu
     from rnnverify import layouts as layouts
     from rnnverify.activations import Activation as Activation
+    from rnnverify.candidates.fitting import fit as fit
+    from rnnverify.candidates.protocol import Candidate as Candidate
+    from rnnverify.candidates.protocol import Unsupported as Unsupported
+    from rnnverify.candidates.protocol import candidate as candidate
+    from rnnverify.cases.axes import covering as covering
+    from rnnverify.cases.axes import product as product
+    from rnnverify.cases.case import Case as Case
+    from rnnverify.cases.data import Inputs as Inputs
+    from rnnverify.cases.grids import grid as grid
     from rnnverify.network import Network as Network
+    from rnnverify.verdict.findings import Report as Report
+    from rnnverify.verdict.verify import verify as verify
+    from rnnverify.verdict.verify import verify_many as verify_many
 
 # Names load on first use, so that the pytest plugin costs an unrelated test run nothing.
 _SUBPACKAGES = ("cpu", "cuda", "layouts", "onnx", "xorwow")
 _HOMES = {
     "Activation": "activations",
     "Network": "network",
+    "Candidate": "candidates.protocol",
+    "Case": "cases.case",
+    "Inputs": "cases.data",
+    "Report": "verdict.findings",
+    "Unsupported": "candidates.protocol",
+    "candidate": "candidates.protocol",
+    "covering": "cases.axes",
+    "fit": "candidates.fitting",
+    "grid": "cases.grids",
+    "product": "cases.axes",
+    "verify": "verdict.verify",
+    "verify_many": "verdict.verify",
 }
 __all__ = sorted(_HOMES)
 

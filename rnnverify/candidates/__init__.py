@@ -1,0 +1,1 @@
+"""What is under test: the protocol, and adapters for known implementations."""

@@ -1,0 +1,155 @@
+"""What a candidate says about itself."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from rnnverify import checks
+from rnnverify.cases.axes import AXIS_DEFAULTS
+from rnnverify.cases.case import OUTPUTS, Case
+from rnnverify.conventions import CONVENTIONS
+from rnnverify.dtypes import dtype_name
+from rnnverify.layouts import LAYOUTS
+from rnnverify.network import CELLS, GATE_NAMES, VARIANTS
+
+WEIGHT_FORMS = ("flat", "torch", "onnx")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """None means undeclared. Grids then keep to what an ordinary kernel does (see `ORDINARY`), but a case
+    handed to `verify` is run.
+
+    variants: the names in `network.VARIANTS` that it supports.
+    ragged: whether it takes sequences shorter than the steps.
+    outputs: the only outputs that it returns.
+    accepts: any further condition on a case.
+    weights: how it takes w and returns dw: "flat", "torch" (a state dict) or "onnx" (W, R, B and P by name).
+    gate_order: the order of the gates in flat weights, such as "ifgo"; or one order for each cell.
+    padding: the marker in the padding of its y and dx; None if undefined.
+    tf32: its float32 products may use TF32.
+    half_weight_sums: in the half types, it sums dw over the steps in that type.
+    """
+
+    cells: Collection[str] | None = None
+    dtypes: Collection[str] | None = None
+    layouts: Collection[str] | None = None
+    max_layers: int | None = None
+    bidirectional: bool | None = None
+    ragged: bool | None = None
+    empty_sequences: bool | None = None
+    dropout: bool | None = None
+    skip_input: bool | None = None
+    states_5d: bool | None = None
+    variants: Collection[str] | None = None
+    forward_only: bool = False
+    outputs: Collection[str] | None = None
+    accepts: Callable[[Case], bool] | None = None
+    convention: str | None = None
+    weights: str = "flat"
+    gate_order: Collection[str] = ()
+    padding: float | None = 0.0
+    tf32: bool = False
+    half_weight_sums: bool = False
+
+    def __post_init__(self) -> None:
+        values = self.__dict__
+        options = {"cells": CELLS, "layouts": LAYOUTS, "variants": VARIANTS, "outputs": OUTPUTS}
+        for name, known in options.items():
+            if values[name] is not None:
+                values[name] = tuple(checks.choice(name, item, known) for item in _several(values[name]))
+        for name in (*_FEATURES, "forward_only", "tf32", "half_weight_sums"):
+            if values[name] is not None:
+                values[name] = checks.flag(name, values[name])
+        if self.dtypes is not None:
+            values["dtypes"] = tuple(map(dtype_name, _several(self.dtypes)))
+        if self.max_layers is not None:
+            checks.integer("max_layers", self.max_layers, 1)
+        if self.convention is not None:
+            values["convention"] = checks.choice("convention", self.convention, CONVENTIONS)
+        if self.padding is not None:
+            values["padding"] = checks.real("padding", self.padding)
+        if self.outputs is not None and not any(name.startswith("d") for name in self.outputs):
+            values["forward_only"] = True
+        values["weights"] = checks.choice("weights", self.weights, WEIGHT_FORMS)
+        values["gate_order"] = tuple(str(order).lower() for order in _several(self.gate_order))
+        for order in self.gate_order:
+            if sorted(order) not in map(sorted, GATE_NAMES.values()) or self.weights != "flat":
+                raise ValueError(f"gate_order must reorder 'ifog' or 'zrn', for flat weights; got {order!r}")
+        if self.weights == "onnx":
+            values.update(max_layers=1, skip_input=False)
+
+    def excludes(self, axis: str, value: Any) -> str | None:
+        """Why this value of a grid's axis is outside the declaration, if it is."""
+        listed = {"cell": self.cells, "dtype": self.dtypes, "layout": self.layouts}.get(axis)
+        if listed is not None and value not in listed:
+            return str(value)
+        if axis == "num_layers" and value > (self.max_layers or value):
+            return "more layers"
+        if axis in ("bidirectional", "dropout", "skip_input", "states_5d") and value:
+            return _FEATURES[axis] if getattr(self, axis) is False else None
+        if axis in VARIANTS and self.variants is not None and value != AXIS_DEFAULTS[axis]:
+            return None if axis in self.variants else axis
+        if axis == "lengths" and value is not None:
+            has_empty = value in ("zero", "empty") if isinstance(value, str) else 0 in value
+            if has_empty and self.empty_sequences is False:
+                return _FEATURES["empty_sequences"]
+            if self.ragged is False and isinstance(value, str) and value != "full":
+                return _FEATURES["ragged"]
+        return None
+
+    def refusal(self, case: Case) -> str | None:
+        """Why the case is outside the declaration, if it is."""
+        values = case.network.__dict__ | case.__dict__
+        for axis in DECLARED_AXES:
+            if reason := self.excludes(axis, values[axis]):
+                return reason
+        if self.ragged is False and case.sequences.rows < case.batch * case.steps:
+            return _FEATURES["ragged"]
+        if self.forward_only and case.has_backward:
+            return "backward passes"
+        if not self.owed(case):
+            return "cases that want none of its outputs"
+        if self.accepts is not None and not self.accepts(case):
+            return "cases that it does not accept"
+        return None
+
+    def owed(self, case: Case) -> tuple[str, ...]:
+        """The outputs that the candidate must return."""
+        return tuple(name for name in case.wanted if self.outputs is None or name in self.outputs)
+
+
+def _several(value: Any) -> Collection[Any]:
+    return value if isinstance(value, Collection) and not isinstance(value, str) else [value]
+
+
+_FEATURES = {
+    "bidirectional": "two directions",
+    "ragged": "ragged batches",
+    "empty_sequences": "empty sequences",
+    "dropout": "dropout",
+    "skip_input": "skip input",
+    "states_5d": "5-D states",
+}
+DECLARED_AXES = (
+    *(
+        "cell",
+        "dtype",
+        "layout",
+        "num_layers",
+        "bidirectional",
+        "dropout",
+        "skip_input",
+        "states_5d",
+        "lengths",
+    ),
+    *VARIANTS,
+)
+ORDINARY: dict[str, Any] = {
+    "dtypes": ("float32",),
+    "empty_sequences": False,
+    "dropout": False,
+    "skip_input": False,
+    "states_5d": False,
+    "variants": (),
+}

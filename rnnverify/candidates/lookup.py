@@ -1,0 +1,49 @@
+"""Candidates by name."""
+
+import os
+import sys
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+from rnnverify import checks
+from rnnverify.candidates.protocol import Candidate, candidate
+
+# Each names a function that builds the candidate, so that only its own libraries are loaded.
+BUILT_IN = {
+    "cpu": "rnnverify.candidates.engines:cpu",
+    "cuda": "rnnverify.candidates.engines:cuda",
+    "cuda-general": "rnnverify.candidates.engines:cuda_general",
+    "cuda-tuned": "rnnverify.candidates.engines:cuda_tuned",
+    "cuda-host": "rnnverify.candidates.engines:cuda_host",
+    "torch": "rnnverify.candidates.pytorch:cpu",
+    "torch-cuda": "rnnverify.candidates.pytorch:cuda",
+    "torch-cuda-tf32": "rnnverify.candidates.pytorch:cuda_tf32",
+    "onnxruntime": "rnnverify.candidates.onnx_backends:onnxruntime",
+}
+
+
+def as_candidate(value: Any) -> Candidate:
+    """A candidate from itself, a plain function, a built-in name, or "module:object"."""
+    if isinstance(value, Candidate):
+        return value
+    if isinstance(value, str):
+        return _imported(value) if ":" in value else _built_in(checks.choice("candidate", value, BUILT_IN))
+    return candidate()(value)
+
+
+@cache
+def _built_in(name: str) -> Candidate:
+    return resolve_name(BUILT_IN[name])()
+
+
+def _imported(name: str) -> Candidate:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    module, _, attribute = name.partition(":")
+    try:
+        found = resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
+    except Exception as error:
+        raise ValueError(f"candidate {name!r} cannot be loaded: {type(error).__name__}: {error}") from error
+    loaded = as_candidate(found)
+    return Candidate(loaded.function, loaded.declaration, name, loaded.detail, loaded.run_many)

@@ -1,0 +1,1 @@
+"""Cases, their data, and grids of them."""

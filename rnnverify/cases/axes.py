@@ -1,0 +1,230 @@
+"""Cases from axes: the full product, or a covering array. Invalid combinations are never generated."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+from rnnverify import checks, memory
+from rnnverify.activations import Activation
+from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
+from rnnverify.cases.lengths import KINDS, make_lengths
+from rnnverify.dtypes import dtype_name
+from rnnverify.network import DEFAULT_ACTIVATIONS, Network
+
+# Each is True when the state, and its gradient, take part.
+STATES = ("hx", "cx", "hy", "cy")
+AXES = (*NETWORK_FIELDS, *(field.name for field in fields(Case)[1:]), *STATES)
+AXIS_DEFAULTS = DEFAULTS | dict.fromkeys(STATES, True) | {"input_size": 3, "hidden_size": 4}
+_DEFAULT_BATCH, _DEFAULT_STEPS = 3, 5
+_BYTES_PER_CASE = 1200
+_MAX_COMBINATIONS = 500_000
+
+
+def _lengths_fit_batch(lengths: Any, batch: int | None) -> bool:
+    if batch is None or lengths is None:
+        return True
+    return batch >= KINDS[lengths][0] if isinstance(lengths, str) else len(lengths) <= batch
+
+
+def _lengths_fit_steps(lengths: Any, steps: int | None) -> bool:
+    if steps is None or lengths is None:
+        return True
+    return steps >= (KINDS[lengths][1] if isinstance(lengths, str) else max(lengths, default=0))
+
+
+def _lengths_fit_layout(lengths: Any, layout: str) -> bool:
+    if layout != "packed" or lengths is None:
+        return True
+    return (
+        lengths != "unsorted" if isinstance(lengths, str) else list(lengths) == sorted(lengths, reverse=True)
+    )
+
+
+def _activations_fit(activations: Any, cell: str, bidirectional: bool) -> bool:
+    roles = len(DEFAULT_ACTIVATIONS[cell])
+    return activations is None or len(activations) in (roles, roles * (1 + bidirectional))
+
+
+Rule = tuple[tuple[str, ...], Callable[..., bool]]
+_RULES: tuple[Rule, ...] = (
+    (("skip_input", "input_size", "hidden_size"), lambda skip, inputs, units: not skip or inputs == units),
+    (("reverse", "bidirectional"), lambda reverse, both: not (reverse and both)),
+    (("lengths", "batch"), _lengths_fit_batch),
+    (("lengths", "steps"), _lengths_fit_steps),
+    (("lengths", "layout"), _lengths_fit_layout),
+    (("activations", "cell", "bidirectional"), _activations_fit),
+    (("linear_before_reset", "cell"), lambda linear, cell: linear or cell == "gru"),
+    *(((name, "cell"), lambda given, cell: given or cell == "lstm") for name in ("cx", "cy")),
+    *(
+        ((name, "cell"), lambda used, cell: not used or cell == "lstm")
+        for name in ("peepholes", "input_forget", "proj_size")
+    ),
+)
+
+
+def axis_values(name: str, given: Any) -> tuple[Any, ...]:
+    """The checked values of an axis, from one value or several."""
+    name = checks.choice("axis", name, AXES)
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    values = list(given) if several else [given]
+    item = {"lengths": int, "activations": str | Activation, "absent": str}.get(name)
+    if several and item and all(isinstance(value, item) for value in values):  # type: ignore[arg-type]
+        values = [values]  # These axes' values are lists themselves.
+    if not values:
+        raise ValueError(f"axis {name} needs at least one value; got {given!r}")
+    return tuple(dict.fromkeys(_checked_value(name, value) for value in values))
+
+
+def _checked_value(name: str, value: Any) -> Any:
+    if name in STATES or isinstance(AXIS_DEFAULTS.get(name), bool):
+        return checks.flag(name, value)
+    if name == "dtype":
+        return dtype_name(value)
+    if name == "lengths" and isinstance(value, str):
+        kind = checks.choice("lengths", value, ("none", *KINDS))
+        return None if kind == "none" else kind
+    if name in ("activations", "absent"):
+        return tuple(value) if isinstance(value, list | tuple | set) else value
+    sample = Case.from_fields({"cell": "lstm", "input_size": 1, "hidden_size": 1, "convention": "migraphx"}
+        | ({} if name == "lengths" and value is not None else {"steps": 1}) | {name: value})  # fmt: skip
+    return value if value is None else getattr(sample.network if name in NETWORK_FIELDS else sample, name)
+
+
+@dataclass(frozen=True)
+class Axes:
+    """`strength` is how many axes at a time have all their combinations covered; None is the full product.
+
+    Each type gets the whole array. `rules` are further (axis names, predicate) that every case satisfies.
+    """
+
+    values: Mapping[str, tuple[Any, ...]]
+    strength: int | None = None
+    rules: tuple[Rule, ...] = ()
+
+    @staticmethod
+    def of(strength: int | None = None, rules: tuple[Rule, ...] = (), **axes: Any) -> "Axes":
+        values = {checks.choice("axis", name, AXES): axis_values(name, given) for name, given in axes.items()}
+        if "cell" not in values:
+            raise ValueError("a grid needs the axis cell")
+        return Axes(values, None if strength is None else checks.integer("strength", strength, 1, 6), rules)
+
+    def get(self, name: str) -> tuple[Any, ...]:
+        return self.values[name] if name in self.values else (AXIS_DEFAULTS[name],)
+
+    def replace(self, changes: Mapping[str, tuple[Any, ...]]) -> "Axes":
+        return Axes({**self.values, **changes}, self.strength, self.rules)
+
+    def cases(self) -> list[Case]:
+        if not all(self.values.values()):
+            return []
+        values = {name: options for name, options in self.values.items() if name != "dtype"}
+        rows = _rows(tuple(values.items()), self.strength, _RULES + self.rules, len(self.get("dtype")))
+        return [
+            _case(dict(zip(values, row, strict=True)), dtype) for dtype in self.get("dtype") for row in rows
+        ]
+
+
+@lru_cache(maxsize=16)
+def _rows(
+    axes: tuple[tuple[str, tuple], ...], strength: int | None, rules: tuple[Rule, ...], copies: int
+) -> list[tuple]:
+    values = _possible_values({name: (value,) for name, value in AXIS_DEFAULTS.items()} | dict(axes), rules)
+    if not all(values.values()):
+        return []
+    varied = [name for name, _ in axes if len(values[name]) > 1]
+    binding = [rule for rule in rules if not all(itertools.starmap(rule[1], _tuples(values, rule[0])))]
+    fixed = {name: options[0] for name, options in values.items()}
+    if strength is not None and len(varied) > strength:
+        rows: Iterable[dict[str, Any]] = _covering(values, varied, strength, binding)
+    else:
+        count = copies * math.prod(len(values[name]) for name in varied)
+        memory.require_host(f"a grid of {count:,} cases", count * _BYTES_PER_CASE)
+        rows = (dict(zip(varied, row, strict=True)) for row in _tuples(values, varied))
+    return [
+        tuple(row[name] for name, _ in axes)
+        for row in (fixed | row for row in rows)
+        if all(holds(*(row[name] for name in names)) for names, holds in binding)
+    ]
+
+
+def _tuples(values: Mapping[str, tuple], names: Iterable[str]) -> Iterable[tuple]:
+    return itertools.product(*(values[name] for name in names))
+
+
+def _possible_values(values: dict[str, tuple], rules: tuple[Rule, ...]) -> dict[str, tuple]:
+    """Without the values that some rule allows in no combination."""
+    while True:
+        before = dict(values)
+        for names, holds in rules:
+            allowed = [row for row in _tuples(values, names) if holds(*row)]
+            for index, name in enumerate(names):
+                used = {row[index] for row in allowed}
+                values[name] = tuple(value for value in values[name] if value in used)
+        if values == before:
+            return values
+
+
+def _covering(
+    values: dict[str, tuple], varied: list[str], strength: int, rules: list[Rule]
+) -> list[dict[str, Any]]:
+    from covertable.main import Controller
+
+    counts = [1] + [0] * strength
+    for name in varied:
+        counts[1:] = [more + fewer * len(values[name]) for fewer, more in itertools.pairwise(counts)]
+    if counts[-1] > _MAX_COMBINATIONS:
+        raise memory.TooLarge(
+            f"the grid has {counts[-1]:,} combinations to cover; the limit is {_MAX_COMBINATIONS:,}"
+        )
+
+    def constraint(names: tuple[str, ...], holds: Callable[..., bool]) -> dict[str, Any]:
+        return {
+            "operator": "fn",
+            "requires": [name for name in names if name in varied],
+            "evaluate": lambda row: holds(*(values[name][row.get(name, 0)] for name in names)),
+        }
+
+    factors = {name: list(range(len(values[name]))) for name in varied}
+    controller = Controller(factors, strength=strength, constraints=[constraint(*rule) for rule in rules])
+    return [{name: values[name][index] for name, index in row.items()} for row in controller.make()]
+
+
+@lru_cache(maxsize=4096)
+def _network(*values: tuple[str, Any]) -> Network:
+    return Network(
+        **{"input_size": AXIS_DEFAULTS["input_size"], "hidden_size": AXIS_DEFAULTS["hidden_size"]}
+        | dict(values)
+    )
+
+
+def _case(row: dict[str, Any], dtype: str) -> Case:
+    network = _network(*((name, row.pop(name)) for name in NETWORK_FIELDS if name in row))
+    absent = row.pop("absent", ())
+    row["absent"] = [
+        *([absent] if isinstance(absent, str) else absent),
+        *(n for n in STATES if not row.pop(n, True)),
+    ]
+    lengths = row.get("lengths")
+    if isinstance(lengths, tuple):  # As in MIOpen's tests, a short list is extended with zeros.
+        row["lengths"] = lengths + (0,) * ((row.get("batch") or 0) - len(lengths))
+    else:
+        row = {"batch": _DEFAULT_BATCH, "steps": _DEFAULT_STEPS} | {
+            k: v for k, v in row.items() if v is not None
+        }
+        if lengths:
+            row["lengths"] = make_lengths(lengths, row["batch"], row["steps"], row.get("layout") == "packed")
+    return Case(network, dtype=dtype, **row)
+
+
+def product(**axes: Any) -> list[Case]:
+    """Every valid combination. An axis is a field of `Network` or `Case`, or hx, cx, hy or cy, with one value
+    or a list of them; `lengths` also takes the kinds of `make_lengths`."""
+    return list(dict.fromkeys(Axes.of(None, **axes).cases()))
+
+
+def covering(strength: int = 3, **axes: Any) -> list[Case]:
+    """Few cases that hold every valid combination of any `strength` axes, in each type."""
+    return list(dict.fromkeys(Axes.of(checks.integer("strength", strength, 1, 6), **axes).cases()))

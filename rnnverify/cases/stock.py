@@ -1,0 +1,141 @@
+"""The axes of the grids that come with the package. A grid is the cases of one or more `Axes`."""
+
+from rnnverify.cases.axes import Axes
+from rnnverify.dtypes import DTYPES
+from rnnverify.layouts import LAYOUTS
+from rnnverify.network import CELLS
+
+BOTH = (False, True)
+_STRUCTURE = {
+    "cell": CELLS,
+    "bidirectional": BOTH,
+    "bias": BOTH,
+    "training": BOTH,
+    "layout": LAYOUTS,
+    "dtype": tuple(DTYPES),
+}
+_OPTIONS = {"skip_input": BOTH, "dropout": (0.0, 0.25), "hx": BOTH, "cx": BOTH, "hy": BOTH, "cy": BOTH}
+
+
+def smoke() -> list[Axes]:
+    sizes = {"input_size": (3, 5), "hidden_size": (5, 8), "batch": 4, "steps": 6, "num_layers": (1, 2)}
+    return [Axes.of(2, (), **_STRUCTURE, **_OPTIONS, **sizes, lengths=[None, "ragged", "unsorted", "zero"])]
+
+
+def standard() -> list[Axes]:
+    widths = (1, 7, 16, 21)
+    return [
+        Axes.of(
+            3,
+            (),
+            **_STRUCTURE,
+            **_OPTIONS,
+            num_layers=(1, 2, 3),
+            input_size=widths,
+            hidden_size=widths,
+            batch=(1, 3, 8),
+            steps=(1, 5, 12),
+            lengths=[None, "ragged", "unsorted", "zero", "short"],
+            data=("normal", "saturating", "final"),
+            strided=BOTH,
+            calls=(1, 3),
+        ),
+        Axes.of(2, (), **_STRUCTURE, num_layers=2, hx=BOTH, batch=3, steps=2, lengths="empty"),
+    ]
+
+
+def sizes() -> list[Axes]:
+    """Libraries pick kernels by size class, so hidden size and batch cross all classes, ragged or not."""
+    common = {"dtype": tuple(DTYPES), "cell": CELLS, "bidirectional": BOTH, "lengths": [None, "ragged"]}
+    classes = Axes.of(
+        3,
+        (),
+        **common,
+        hidden_size=(1, 2, 8, 13, 16, 24, 31, 32, 33, 48, 64, 65, 96, 128),
+        batch=(1, 2, 7, 8, 16, 17, 24, 32, 33, 48, 64),
+        input_size=(5, 32),
+        steps=(3, 7),
+        num_layers=(1, 2),
+    )
+    wide = Axes.of(
+        2,
+        (),
+        **common,
+        hidden_size=(127, 129, 160, 192, 255, 256, 257),
+        input_size=(9, 64),
+        batch=(3, 8, 40),
+        steps=4,
+    )
+    long = Axes.of(
+        2,
+        (),
+        **common,
+        hidden_size=(5, 16),
+        batch=(2, 5),
+        steps=(63, 64, 65, 130, 257),
+        data=("normal", "saturating"),
+    )
+    thresholds = [
+        Axes.of(1, (), **common | {"lengths": None}, input_size=2, hidden_size=2, batch=batch, steps=steps)
+        for batch, steps in ((255, 257), (256, 256), (258, 255), (65537, 1))
+    ]
+    return [classes, wide, long, *thresholds]
+
+
+def large() -> list[Axes]:
+    shapes = [  # input, hidden, layers, bidirectional, batch, steps, lengths, dropout
+        (64, 64, 2, False, 16, 100, None, 0.0),
+        (128, 128, 2, True, 32, 100, "ragged", 0.25),
+        (256, 256, 1, False, 64, 150, None, 0.0),
+        (512, 512, 1, False, 32, 25, None, 0.0),
+        (1024, 1024, 1, False, 64, 25, None, 0.0),
+        (37, 100, 3, True, 33, 40, "unsorted", 0.0),
+        (100, 257, 2, True, 33, 20, "zero", 0.0),
+    ]
+    names = (
+        "input_size",
+        "hidden_size",
+        "num_layers",
+        "bidirectional",
+        "batch",
+        "steps",
+        "lengths",
+        "dropout",
+    )
+    return [Axes.of(None, (), cell=CELLS, **dict(zip(names, shape, strict=True))) for shape in shapes]
+
+
+def miopen() -> list[Axes]:
+    """MIOpen's rnn_seq_api and lstm_multi_stream, with the valid combinations that it filters out."""
+    common = {"cell": "lstm", "num_layers": 3, "convention": "miopen", "data": "miopen", "states_5d": BOTH}
+    common |= {"cx": BOTH, "cy": BOTH}
+    seq_api = Axes.of(
+        None,
+        (),
+        **common,
+        input_size=7,
+        hidden_size=13,
+        dropout=(0.0, 0.25),
+        training=BOTH,
+        skip_input=BOTH,
+        bidirectional=BOTH,
+        algorithm=2,
+        layout="batch_major",
+        batch=6,
+        steps=15,
+        lengths=[(1, 15, 14, 15, 14, 1), (1, 0, 3, 4, 2, 0), (1, 2, 3, 4), (4, 3, 2, 1), (4, 4, 4, 4), (1,)],
+    )
+    multi_stream = Axes.of(
+        None,
+        (),
+        **common,
+        input_size=(1, 7),
+        hidden_size=(13, 1),
+        bias=BOTH,
+        batch=(1, 6),
+        steps=38,
+        lengths=[(34, 3, 2, 1), (1, 15, 34, 15, 34, 1), None],
+        hx=BOTH,
+        hy=BOTH,
+    )
+    return [seq_api, multi_stream]

@@ -1,0 +1,1 @@
+"""Limits, comparison, locating, explaining and shrinking."""
