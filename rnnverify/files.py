@@ -1,0 +1,49 @@
+"""Writing files whole or not at all."""
+
+import os
+import secrets
+from pathlib import Path
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """Readers see the old file or the new one, whenever this process dies. Missing folders are made."""
+    if _is_stream(path):
+        Path(path).write_bytes(data)
+        return
+    target = Path(path).resolve()
+    draft = _draft_beside(target)
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse, before any work is done, a path that `write_whole` would fail on."""
+    if _is_stream(path):
+        return
+    try:
+        target = Path(path).resolve()
+        if target.is_dir():
+            raise ValueError(f"{path} cannot be written: it is a folder")
+        draft = _draft_beside(target)
+        draft.touch(exist_ok=False)
+        draft.unlink()
+    except OSError as error:
+        raise ValueError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def _is_stream(path: str | os.PathLike[str]) -> bool:
+    """Such as /dev/null or a pipe, which must not be replaced by a file."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
+
+
+def _draft_beside(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{secrets.token_hex(8)}.part")

@@ -1,0 +1,6 @@
+"""Showing text that came from a candidate or a file."""
+
+
+def printable(text: str) -> str:
+    """With everything that a terminal would act on, or XML refuse, spelt out as in Python: `\\x1b`."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
