@@ -18,7 +18,7 @@ from rnnverify.network import Network
 
 
 class Engine:
-    """`space_for(x)` says where a call's working arrays live, and `kernels_for(problem)` what computes them."""
+    """`space_for(x)` says where a call's arrays live, and `kernels_for(problem)` what computes them."""
 
     def __init__(
         self, name: str, space_for: Callable[[Any], Space], kernels_for: Callable[[Problem], Kernels]
@@ -92,8 +92,7 @@ class Engine:
         problem = load_problem(self._space_for(x), network, x, w, lengths, layout, hx, cx, training)
         kernels = self._kernels_for(problem)
         kernels.forward(problem)
-        suffix = (1, 1) if any(state is not None and np.ndim(state) == 5 for state in (hx, cx)) else ()
-        return Saved(self.name, kernels, problem, float(padding), suffix)
+        return Saved(self.name, kernels, problem, float(padding), state_suffix(hx, cx))
 
     def _saved(self, name: str, result: Any, kind: type, source: str) -> Saved:
         if not isinstance(result, kind):
@@ -158,14 +157,25 @@ def fetch_workspace(problem: Problem) -> np.ndarray:
         return problem.space.fetch(problem.workspace).astype(problem.dtype).reshape(-1)
 
 
-def _results(saved: Saved, rows: Any, hidden: Any, cell: Any) -> tuple[Any, Any, Any]:
-    problem = saved.problem
+def state_suffix(hx: Any, cx: Any) -> tuple[int, ...]:
+    """The trailing axes that states come back with, when they were given in five dimensions."""
+    return (1, 1) if any(state is not None and np.ndim(state) == 5 for state in (hx, cx)) else ()
+
+
+def unload(
+    problem: Problem, rows: Any, hidden: Any, cell: Any, padding: float, suffix: tuple[int, ...]
+) -> tuple[Any, Any, Any]:
+    """A pass's sequences and states in the caller's layout, order and type."""
     space, batch, dtype = problem.space, problem.batch, problem.dtype
     hidden, cell = (
-        None if states is None else space.states_out(states, batch, dtype, shape + saved.state_suffix)
-        for states, shape in zip((hidden, cell), state_shapes(problem.network, batch.size), strict=True)
+        None if states is None else space.states_out(states, batch, dtype, states.shape + suffix)
+        for states in (hidden, cell)
     )
-    return space.rows_out(rows, batch, dtype, saved.padding), hidden, cell
+    return space.rows_out(rows, batch, dtype, padding), hidden, cell
+
+
+def _results(saved: Saved, rows: Any, hidden: Any, cell: Any) -> tuple[Any, Any, Any]:
+    return unload(saved.problem, rows, hidden, cell, saved.padding, saved.state_suffix)
 
 
 def _claim_buffers(saved: Saved, name: str, buffer: str) -> None:

@@ -41,6 +41,7 @@ class Problem:
     dhx: Any = None
     dcx: Any = None
     workspace: Any = None
+    carried: Any = None  # Whatever the kernels keep for backward weights.
     # Backward weights.
     dw: Any = None
 

@@ -1,0 +1,5 @@
+"""The CUDA engine."""
+
+from rnnverify.cuda import host
+
+__all__ = ["host"]
