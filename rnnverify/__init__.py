@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rnnverify.candidates.protocol import Candidate as Candidate
     from rnnverify.candidates.protocol import Unsupported as Unsupported
     from rnnverify.candidates.protocol import candidate as candidate
+    from rnnverify.candidates.pytorch import torch_like as torch_like
     from rnnverify.cases.axes import covering as covering
     from rnnverify.cases.axes import product as product
     from rnnverify.cases.case import Case as Case
@@ -36,6 +37,7 @@ _HOMES = {
     "fit": "candidates.fitting",
     "grid": "cases.grids",
     "product": "cases.axes",
+    "torch_like": "candidates.pytorch",
     "verify": "verdict.verify",
     "verify_many": "verdict.verify",
 }
