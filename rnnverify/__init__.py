@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from rnnverify import layouts as layouts
     from rnnverify.activations import Activation as Activation
     from rnnverify.candidates.fitting import fit as fit
+    from rnnverify.candidates.onnx_backends import onnx_backend as onnx_backend
+    from rnnverify.candidates.onnx_backends import onnx_node as onnx_node
     from rnnverify.candidates.protocol import Candidate as Candidate
     from rnnverify.candidates.protocol import Unsupported as Unsupported
     from rnnverify.candidates.protocol import candidate as candidate
@@ -36,6 +38,8 @@ _HOMES = {
     "covering": "cases.axes",
     "fit": "candidates.fitting",
     "grid": "cases.grids",
+    "onnx_backend": "candidates.onnx_backends",
+    "onnx_node": "candidates.onnx_backends",
     "product": "cases.axes",
     "torch_like": "candidates.pytorch",
     "verify": "verdict.verify",

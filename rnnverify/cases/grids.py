@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from rnnverify import checks
-from rnnverify.cases import stock
+from rnnverify.cases import onnx_grids, stock
 from rnnverify.cases.axes import AXES, STATES, Axes, axis_values
 from rnnverify.cases.case import Case
 
@@ -15,6 +15,8 @@ GRIDS: dict[str, Callable[[], list[Axes]]] = {
     "sizes": stock.sizes,
     "large": stock.large,
     "miopen": stock.miopen,
+    "migraphx": onnx_grids.migraphx,
+    "onnx": onnx_grids.onnx,
 }
 
 

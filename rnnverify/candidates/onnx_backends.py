@@ -1,0 +1,184 @@
+"""Cases as ONNX nodes, and ONNX runtimes as candidates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rnnverify import checks
+from rnnverify.arrays import to_numpy
+from rnnverify.candidates.declaration import Declaration
+from rnnverify.candidates.protocol import Candidate, Unsupported
+from rnnverify.cases.case import Case
+from rnnverify.cases.data import Inputs
+from rnnverify.layouts import to_onnx
+from rnnverify.network import VARIANTS
+from rnnverify.onnx import schema
+from rnnverify.onnx.attributes import write_attributes
+
+# The first opsets with the layout attribute and with bfloat16.
+_OPSET, _BFLOAT16_OPSET = 14, 22
+_ANY_NODE: dict[str, Any] = {
+    "layouts": schema.LAYOUTS,
+    "empty_sequences": True,
+    "dropout": False,
+    "states_5d": False,
+    "variants": tuple(name for name in VARIANTS if name != "proj_size"),
+    "forward_only": True,
+    "convention": "standard",
+    "weights": "onnx",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A case as an ONNX node. `inputs` and `outputs` are positional, with "" for each one left out;
+    `tensors` holds the inputs' arrays by name."""
+
+    case: Case
+    op_type: str
+    attributes: dict[str, Any]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    tensors: dict[str, np.ndarray]
+
+    def feeds(self, constant_weights: bool = True) -> dict[str, np.ndarray]:
+        """The inputs of `model(constant_weights)`, in its order."""
+        return {
+            name: self.tensors[name]
+            for name in self.inputs
+            if name and not (constant_weights and name in schema.WEIGHTS)
+        }
+
+    def model(self, constant_weights: bool = True) -> Any:
+        """An `onnx.ModelProto` of this node alone. Its weights are initializers, or else graph inputs."""
+        onnx = checks.import_extra("onnx", "onnx")
+        helper, feeds = onnx.helper, self.feeds(constant_weights)
+
+        def declared(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
+            return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+        graph = helper.make_graph(
+            [helper.make_node(self.op_type, self.inputs, self.outputs, **self.attributes)],
+            "rnnverify",
+            [declared(name, array.dtype, array.shape) for name, array in feeds.items()],
+            [declared(name, self.tensors["X"].dtype, self._shape(name)) for name in self.outputs if name],
+            [onnx.numpy_helper.from_array(a, name) for name, a in self.tensors.items() if name not in feeds],
+        )
+        opset = _BFLOAT16_OPSET if self.case.dtype == "bfloat16" else _OPSET
+        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+    def result(self, outputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """What a candidate returns, from the node's named outputs in order, or from Y, Y_h and Y_c by name."""
+        names = [name for name in self.outputs if name]
+        if not isinstance(outputs, Mapping):
+            if len(outputs) != len(names):
+                raise ValueError(f"outputs must be the {len(names)} arrays {names}; got {len(outputs)}")
+            outputs = dict(zip(names, outputs, strict=True))
+        result = {}
+        for name in (name for name in names if name in outputs):
+            array, ours = to_numpy(name, outputs[name]), schema.OUTPUTS[name]
+            if array.shape != self._shape(name):
+                raise ValueError(f"{name} must have shape {self._shape(name)}; got {array.shape}")
+            axes = schema.y_axes if name == "Y" else schema.state_axes
+            result[ours] = array.transpose(axes(self.case.layout)).reshape(self.case.shape(ours))
+        return result
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        case = self.case
+        return schema.tensor_shape(name, case.network, case.steps, case.batch, case.layout)
+
+
+def onnx_node(case: Case, inputs: Inputs) -> Node:
+    """The node that a case stands for, as the case wrote it. Raises `Unsupported` if ONNX has none."""
+    if reason := _EXPRESSIBLE.refusal(case):
+        raise Unsupported(f"an ONNX node cannot express {reason}")
+    network, op_type = case.network, schema.op_type_of(case.network)
+    operator = schema.OPERATORS[op_type]
+    try:
+        attributes = write_attributes(network, case.layout, case.listed_activations)
+    except ValueError as error:
+        raise Unsupported(str(error)) from error
+    if case.dtype == "float64":
+        _require_float32_attributes(attributes)
+
+    tensors = {"X": inputs.x, **(inputs.w if isinstance(inputs.w, Mapping) else to_onnx(network, inputs.w))}
+    if case.lengths is not None:
+        tensors["sequence_lens"] = np.array(case.lengths, np.int32)
+    for name, ours in schema.STATES.items():
+        if (state := getattr(inputs, ours)) is not None:
+            tensors[name] = state.transpose(schema.state_axes(case.layout))
+
+    names = _positional(operator.inputs, tensors.__contains__) + ("",) * case.placeholders
+    if len(names) > len(operator.inputs):
+        raise Unsupported(f"{op_type} has no room for {case.placeholders} placeholders after these inputs")
+    outputs = _positional(operator.outputs, lambda name: case.has(schema.OUTPUTS[name]))
+    return Node(case, op_type, attributes, names, outputs, tensors)
+
+
+_EXPRESSIBLE = Declaration(**_ANY_NODE)
+
+
+def _positional(names: tuple[str, ...], is_present: Callable[[str], bool]) -> tuple[str, ...]:
+    last = max(index for index, name in enumerate(names) if is_present(name))
+    return tuple(name if is_present(name) else "" for name in names[: last + 1])
+
+
+def _require_float32_attributes(attributes: dict[str, Any]) -> None:
+    """ONNX stores them in float32, and that rounding would fail a correct float64 kernel."""
+    for name in ("clip", "activation_alpha", "activation_beta"):
+        values = np.array(attributes.get(name, ()), np.float64)
+        if (values != values.astype(np.float32)).any():
+            raise Unsupported(f"an ONNX node cannot hold {name}={attributes[name]} to float64's precision")
+
+
+def onnx_backend(
+    module: Any,
+    *,
+    device: str = "CPU",
+    constant_weights: bool = True,
+    name: str | None = None,
+    **declared: Any,
+) -> Candidate:
+    """A candidate from anything with the `prepare(model, device).run(inputs)` of `onnx.backend.base`.
+
+    It is taken to support every ONNX option, in float32, by the standard convention; `declared` changes
+    that (see `Declaration`).
+    """
+    if not callable(getattr(module, "prepare", None)):
+        raise TypeError(f"module must be an ONNX backend, which has a function prepare; got {module!r}")
+
+    def run(case: Case, inputs: Inputs) -> dict[str, np.ndarray]:
+        node = onnx_node(case, inputs)
+        prepared = module.prepare(node.model(constant_weights), device)
+        return node.result(prepared.run(list(node.feeds(constant_weights).values())))
+
+    name = name or getattr(module, "__name__", type(module).__name__)
+    return Candidate(run, Declaration(**_ANY_NODE | declared), name, device)
+
+
+def onnxruntime() -> Candidate:
+    """onnxruntime's CPU kernels, on one thread."""
+    runtime = checks.import_extra("onnxruntime", "onnx")
+    checks.import_extra("onnx", "onnx")
+
+    def run(case: Case, inputs: Inputs) -> dict[str, np.ndarray]:
+        if reason := declaration.refusal(case):
+            raise Unsupported(f"onnxruntime's CPU kernels do not take {reason}")
+        node = onnx_node(case, inputs)
+        return node.result(_session(runtime, node.model().SerializeToString()).run(None, node.feeds()))
+
+    own = {"dtypes": ("float32", "float16"), "layouts": "seq_major", "convention": "onnxruntime"}
+    declaration = Declaration(**_ANY_NODE | own)
+    return Candidate(run, declaration, "onnxruntime", f"{runtime.__version__}, CPU")
+
+
+@lru_cache(maxsize=1)  # Repeated calls share a session, so that state left in it shows.
+def _session(runtime: ModuleType, model: bytes) -> Any:
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # Errors are raised as well as logged.
+    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

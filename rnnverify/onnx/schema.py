@@ -1,0 +1,60 @@
+"""The names of the three operators' inputs, outputs and attributes, and the axes of their tensors."""
+
+from typing import NamedTuple
+
+from rnnverify.network import Network
+
+
+class Operator(NamedTuple):
+    cell: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: tuple[str, ...]
+
+
+_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h")
+_ATTRIBUTES = (
+    "hidden_size",
+    "direction",
+    "layout",
+    "clip",
+    "activations",
+    "activation_alpha",
+    "activation_beta",
+    "output_sequence",  # Before opset 7. It only said whether Y may be left out.
+)
+OPERATORS = {
+    "RNN": Operator("tanh", _INPUTS, ("Y", "Y_h"), _ATTRIBUTES),
+    "GRU": Operator("gru", _INPUTS, ("Y", "Y_h"), (*_ATTRIBUTES, "linear_before_reset")),
+    "LSTM": Operator(
+        "lstm", (*_INPUTS, "initial_c", "P"), ("Y", "Y_h", "Y_c"), (*_ATTRIBUTES, "input_forget")
+    ),
+}
+WEIGHTS = ("W", "R", "B", "P")
+# Our names for ONNX's states and outputs.
+STATES = {"initial_h": "hx", "initial_c": "cx"}
+OUTPUTS = {"Y": "y", "Y_h": "hy", "Y_c": "cy"}
+# In the order of the layout attribute's values.
+LAYOUTS = ("seq_major", "batch_major")
+
+
+def op_type_of(network: Network) -> str:
+    return network.cell.upper() if network.cell in ("gru", "lstm") else "RNN"
+
+
+def state_axes(layout: str) -> tuple[int, ...]:
+    """The transposition between our states and ONNX's, either way."""
+    return (1, 0, 2) if layout == "batch_major" else (0, 1, 2)
+
+
+def y_axes(layout: str) -> tuple[int, ...]:
+    """The transposition between our y, with its last axis split by direction, and ONNX's Y, either way."""
+    return (0, 1, 2, 3) if layout == "batch_major" else (0, 2, 1, 3)
+
+
+def tensor_shape(name: str, network: Network, steps: int, batch: int, layout: str) -> tuple[int, ...]:
+    """The shape of Y or of a state."""
+    directions, units = network.directions, network.hidden_size
+    if layout == "batch_major":
+        return (batch, steps, directions, units) if name == "Y" else (batch, directions, units)
+    return (steps, directions, batch, units) if name == "Y" else (directions, batch, units)
