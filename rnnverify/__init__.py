@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from rnnverify.cases.data import Inputs as Inputs
     from rnnverify.cases.grids import grid as grid
     from rnnverify.network import Network as Network
+    from rnnverify.plugin.api import assert_correct as assert_correct
+    from rnnverify.plugin.api import parametrize as parametrize
     from rnnverify.verdict.findings import Report as Report
     from rnnverify.verdict.verify import verify as verify
     from rnnverify.verdict.verify import verify_many as verify_many
@@ -34,12 +36,14 @@ _HOMES = {
     "Inputs": "cases.data",
     "Report": "verdict.findings",
     "Unsupported": "candidates.protocol",
+    "assert_correct": "plugin.api",
     "candidate": "candidates.protocol",
     "covering": "cases.axes",
     "fit": "candidates.fitting",
     "grid": "cases.grids",
     "onnx_backend": "candidates.onnx_backends",
     "onnx_node": "candidates.onnx_backends",
+    "parametrize": "plugin.api",
     "product": "cases.axes",
     "torch_like": "candidates.pytorch",
     "verify": "verdict.verify",

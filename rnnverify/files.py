@@ -1,8 +1,21 @@
-"""Writing files whole or not at all."""
+"""Reading text files, and writing files whole or not at all."""
 
+import io
 import os
 import secrets
 from pathlib import Path
+
+
+def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
+    """UTF-8, with or without a byte-order mark, and any line ends."""
+    with open(path, "rb") as file:
+        data = file.read(max_bytes + 1) if os.fstat(file.fileno()).st_size <= max_bytes else None
+    if data is None or len(data) > max_bytes:
+        raise ValueError(f"{path} is over the limit of {max_bytes // 2**20:,} MiB")
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8 ({error})") from None
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:

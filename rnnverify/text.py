@@ -3,4 +3,6 @@
 
 def printable(text: str) -> str:
     """With everything that a terminal would act on, or XML refuse, spelt out as in Python: `\\x1b`."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

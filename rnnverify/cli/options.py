@@ -1,0 +1,58 @@
+"""Options that several commands share, and the end of a command that gives a verdict."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import click
+
+from rnnverify.report import terminal
+from rnnverify.report.run import Run
+from rnnverify.report.writing import ReportFiles
+from rnnverify.verdict.findings import Report
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+# These give the command the arguments rule, rtol and atol.
+rule_options = _together(
+    click.option(
+        "--rule",
+        type=click.Choice(["calibrated", "miopen", "allclose"], case_sensitive=False),
+        default="calibrated",
+        show_default=True,
+        help="How the limits are set.",
+    ),
+    click.option("--rtol", type=click.FloatRange(min=0), help="The relative limit of --rule allclose."),
+    click.option("--atol", type=click.FloatRange(min=0), help="The absolute limit of --rule allclose."),
+)
+# These give it json, html and junit, for `ReportFiles`.
+report_options = _together(
+    click.option("--json", metavar="FILE", help="Write every result as JSON."),
+    click.option("--html", metavar="FILE", help="Write a self-contained page."),
+    click.option("--junit", metavar="FILE", help="Write JUnit XML."),
+)
+
+
+def finish(results: Run | Iterable[Report], files: ReportFiles | None = None) -> NoReturn:
+    """Write the reports, print the failures and the summary, and exit with 0 if the run is green, else 1."""
+    run = results if isinstance(results, Run) else Run(reports=tuple(results))
+    try:  # The files come first, so that a closed pipe cannot cost them.
+        if files is not None:
+            files.write(run)
+    finally:
+        click.echo(terminal.failures(run) + terminal.summary(run), nl=False)
+        if run.seconds:
+            click.echo(
+                f"{'time':<13}{run.seconds:.1f} s, {len(run.reports) / run.seconds:,.0f} cases a second"
+            )
+        click.secho(terminal.verdict_line(run), fg="green" if run.green else "red", bold=True)
+    raise click.exceptions.Exit(0 if run.green else 1)

@@ -1,0 +1,140 @@
+"""The plugin's part in a process that runs tests: it makes their cases, and notes their verdicts."""
+
+import os
+from collections.abc import Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pytest
+
+from rnnverify.plugin import MARKER
+from rnnverify.plugin.settings import Settings
+from rnnverify.sweep.shards import plan_digest
+from rnnverify.text import printable
+
+if TYPE_CHECKING:
+    from rnnverify.candidates.protocol import Candidate
+    from rnnverify.cases.case import Case
+    from rnnverify.report.known import KnownFailures
+    from rnnverify.sweep.watchdog import Watchdog
+    from rnnverify.verdict.findings import Report
+
+
+class Checking:
+    """It adds to pytest's reports, which xdist carries to the summary: `rnn_case` at the setup of a test of
+    `rv.parametrize`, `rnn_reports` (JSON) where there are verdicts, and `rnn_inconclusive`."""
+
+    _running: ClassVar[list["Checking"]] = []  # A test may run pytest in its own process.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.plan: dict[str, Any] = {"left_out": [], "tests": 0, "digest": ""}
+        self._passes: list[Report] = []
+        if settings.in_worker:
+            settings.config.workeroutput["rnnverify"] = self.plan  # type: ignore[attr-defined]
+        self._running.append(self)
+        settings.config.add_cleanup(lambda: self._running.remove(self))
+
+    @classmethod
+    def current(cls) -> "Checking | None":
+        return cls._running[-1] if cls._running else None
+
+    @cached_property
+    def known(self) -> "KnownFailures":
+        from rnnverify.report.known import KnownFailures
+
+        return KnownFailures(self.settings.known)
+
+    @cached_property
+    def _watchdog(self) -> "Watchdog":
+        from rnnverify.sweep.watchdog import Watchdog
+
+        return Watchdog(self.settings.timeout, os.dup(2))
+
+    def verify(self, candidate: "Candidate", case: "Case", options: dict[str, Any]) -> "Report":
+        from rnnverify.verdict.verify import verify
+
+        if self.settings.in_worker:  # Only there does the run go on after a process ends.
+            candidate = self._watchdog.watching(candidate)
+        report = verify(candidate, case, **options)
+        if report.status == "pass":  # The others count if their exception ends the test.
+            self._passes.append(report)
+        return report
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        cases: dict[str, Case] = {}
+        marks = list(metafunc.definition.iter_markers(MARKER))
+        for mark in marks:
+            asked = mark.kwargs
+            fitted = self.settings.selection.fitted(asked["grid"], asked["candidate"], **asked["narrowing"])
+            cases |= {str(case): case for case in fitted.cases}
+            self.plan["left_out"] += fitted.left_out
+        if marks:
+            metafunc.parametrize("case", list(cases.values()), ids=list(cases))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        ours = {item.nodeid for item in items if item.get_closest_marker(MARKER)}
+        if not ours:
+            return
+        others = ours - set(self.settings.shard.of(list(ours)))
+        self.plan["digest"] = plan_digest(ours)
+        if others:
+            config.hook.pytest_deselected(items=[item for item in items if item.nodeid in others])
+            items[:] = [item for item in items if item.nodeid not in others]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self.plan["digest"]:
+            self.plan["tests"] = sum(_case_of(item) is not None for item in session.items)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, Any]:
+        error = call.excinfo and call.excinfo.value  # Before pytest swaps a skip for one of its own.
+        outcome = yield
+        case = _case_of(item)
+        if case is not None and call.when == "setup":
+            outcome.rnn_case = str(case)
+        reports, self._passes = self._passes, []
+        if error is not None and not hasattr(outcome, "wasxfail"):
+            reports += self._ending(item, case, error, outcome)
+        if reports:
+            from rnnverify.report.records import dump_reports
+
+            outcome.rnn_reports = dump_reports(reports)
+        return outcome
+
+    def _ending(
+        self, item: pytest.Item, case: "Case | None", error: BaseException, outcome: Any
+    ) -> list["Report"]:
+        """The report on a test that ended in an exception, whose outcome it may change."""
+        report = getattr(error, "rnn_report", None)
+        if report is None:
+            if case is None or not outcome.failed or outcome.when == "teardown":
+                return []
+            report = error_of_test(item.nodeid, case, f"{type(error).__name__}: {error}")
+        elif outcome.failed and report.status != "inconclusive":
+            outcome.longrepr = str(error)  # The report says it all; frames of the test add nothing.
+        if report.status == "inconclusive":
+            outcome.outcome, outcome.rnn_inconclusive = "skipped", True
+            outcome.longrepr = (str(item.path), item.location[1], printable(f"inconclusive: {report.reason}"))
+        self.excuse_if_known(report, outcome)
+        return [report]
+
+    def excuse_if_known(self, report: "Report", outcome: Any) -> None:
+        if entry := self.known.excuse(report):
+            outcome.outcome, outcome.wasxfail = "skipped", printable(entry.reason)
+
+
+def error_of_test(nodeid: str, case: "Case", reason: str) -> "Report":
+    """For a test that broke before any verdict. Its name stands for the candidate's."""
+    from rnnverify.verdict.findings import Report
+
+    return Report(case, "error", nodeid.partition("[")[0], reason=reason[:2000])
+
+
+def _case_of(item: pytest.Item) -> "Case | None":
+    """None for other tests, and for the placeholder of an empty grid."""
+    case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
+    return case if hasattr(case, "network") and item.get_closest_marker(MARKER) else None

@@ -1,0 +1,4 @@
+"""Defaults that the command line and the pytest plugin share. Importing them loads nothing."""
+
+MAX_INCONCLUSIVE = 0.05
+TIMEOUT = 60.0

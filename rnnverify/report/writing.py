@@ -1,0 +1,26 @@
+"""The report files of a run."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+
+from rnnverify.files import require_writable, write_whole
+from rnnverify.report.run import Run
+
+_RENDERERS = {"json": "records:run_as_json", "junit": "junit:run_as_junit", "html": "page:run_as_html"}
+
+
+class ReportFiles:
+    """Make it before the run: it refuses paths that cannot be written, or that are among `inputs`."""
+
+    def __init__(self, inputs: tuple[str | Path | None, ...] = (), **paths: str | Path | None) -> None:
+        self._paths = {kind: Path(path).absolute() for kind, path in paths.items() if path is not None}
+        taken = [Path(path).resolve() for path in inputs if path is not None]
+        for kind, path in self._paths.items():
+            if path.resolve() in taken:
+                raise ValueError(f"the {kind} report would overwrite {path}, which this command also uses")
+            taken.append(path.resolve())
+            require_writable(path)
+
+    def write(self, run: Run) -> None:
+        for kind, path in self._paths.items():
+            write_whole(path, resolve_name(f"{__package__}.{_RENDERERS[kind]}")(run))

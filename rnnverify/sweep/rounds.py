@@ -1,0 +1,129 @@
+"""A sweep in up to three rounds: all cases in chunks; singly those whose worker died; then shrinking."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rnnverify.candidates.protocol import Candidate
+from rnnverify.cases.case import Case
+from rnnverify.report.records import dump_reports, load_reports
+from rnnverify.report.run import DETAILED_GROUPS, Run
+from rnnverify.sweep import pool
+from rnnverify.sweep.jobs import Executor, Job
+from rnnverify.sweep.watchdog import work
+from rnnverify.verdict.findings import Report
+
+_CHUNK_CASES, _CHUNK_WORK = 64, 2e8
+# Each death costs a worker's start, so a candidate that dies on everything is not given every case.
+_HOPELESS_DEATHS = 20
+
+
+@dataclass
+class Sweep:
+    """
+    name: what `as_candidate` finds the candidate by, in each worker.
+    limits: rule, rtol and atol.
+    workers: xdist's `--tx` specifications. With none, the cases run in this process, unguarded.
+    progress: is told what is going on, and how many cases have a report.
+    """
+
+    name: str
+    candidate: Candidate
+    cases: Sequence[Case]
+    limits: dict[str, Any]
+    timeout: float
+    workers: Sequence[str]
+    progress: Callable[[str, int], None] = lambda activity, done: None
+    _reports: dict[str, Report] = field(default_factory=dict, init=False)
+    _deaths: dict[str, str] = field(default_factory=dict, init=False)
+
+    def run(self, started: float, **about: Any) -> Run:
+        """Whatever happens, the reports so far are returned.
+
+        `started` is a reading of `time.monotonic`, and `about` are further fields of the `Run`.
+        """
+        self._by_name = {str(case): case for case in self.cases}
+        troubles: list[str] = []
+        try:
+            self._check(troubles)
+            self._shrink(Run(reports=tuple(self._reports.values()), **about))
+        except KeyboardInterrupt:
+            troubles.append("interrupted")
+        except pool.WorkersFailed as error:
+            troubles.append(str(error))
+        reports = tuple(self._reports.values())
+        unfinished = len(self._by_name) - len(reports)
+        about["seconds"] = round(time.monotonic() - started, 3)
+        return Run(reports=reports, unfinished=unfinished, troubles=tuple(troubles), **about).trimmed()
+
+    def _check(self, troubles: list[str]) -> None:
+        chunks = list(_chunks(self.cases))
+        lost: dict[int, str] = {}
+        self._round("checking", [Job("check", "\n".join(names)) for names in chunks], lost.__setitem__)
+        singles = [name for name in self._by_name if name not in self._reports]
+
+        def on_death(index: int, cause: str) -> None:
+            self._deaths[singles[index]] = cause
+            case = self._by_name[singles[index]]
+            self._add([Report(case, "error", self.candidate.name, self.candidate.detail, reason=cause)])
+            if len(self._deaths) == len(self._reports) == _HOPELESS_DEATHS < len(singles):
+                raise pool.WorkersFailed(
+                    f"gave up: each of the first {_HOPELESS_DEATHS} cases killed its worker"
+                )
+
+        self._round("checking singly after a crash", [Job("check", name) for name in singles], on_death)
+        for index, cause in sorted(lost.items()):
+            if self._deaths.keys().isdisjoint(chunks[index]):
+                troubles.append(
+                    f"a worker died in the chunk that starts at {chunks[index][0]}, but on no case alone: {cause}"
+                )
+
+    def _shrink(self, run: Run) -> None:
+        """If a smaller case kills the worker, the report stays as it was."""
+        first = (group.reports[0] for group in run.groups[:DETAILED_GROUPS])
+        jobs = [
+            Job("shrink", dump_reports([report])) for report in first if str(report.case) not in self._deaths
+        ]
+        self._round("shrinking", jobs, lambda index, cause: None)
+
+    def _round(self, activity: str, jobs: list[Job], on_lost: Callable[[int, str], None]) -> None:
+        if not jobs:
+            return
+        self._activity = activity
+        self._add([])
+        settings: dict[str, Any] = {
+            "candidate_name": self.name,
+            "limits": self.limits,
+            "timeout": self.timeout,
+        }
+        if self.workers:
+            pool.run_jobs(jobs, settings, self.workers[: len(jobs)], self._receive, on_lost)
+            return
+        executor = Executor(**settings)
+        try:
+            for job in jobs:
+                executor.run(job, self._receive)
+        except SystemExit as error:
+            raise pool.WorkersFailed(f"the candidate called sys.exit({error.code!r})") from None
+
+    def _receive(self, text: str) -> None:
+        self._add(load_reports(text, self._by_name))
+
+    def _add(self, reports: list[Report]) -> None:
+        self._reports.update((str(report.case), report) for report in reports)
+        self.progress(self._activity, len(self._reports))
+
+
+def _chunks(cases: Sequence[Case]) -> Iterator[list[str]]:
+    """The same whatever the number of workers."""
+    names: list[str] = []
+    total = 0
+    for case in cases:
+        names.append(str(case))
+        total += work(case)
+        if len(names) == _CHUNK_CASES or total > _CHUNK_WORK:
+            yield names
+            names, total = [], 0
+    if names:
+        yield names

@@ -1,0 +1,62 @@
+"""The pytest plugin of a sweep's workers: each job is a test. It loads NumPy only once it has its seat."""
+
+import faulthandler
+import json
+import os
+import signal
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from rnnverify.sweep.machine import take_seat
+
+
+class _JobItem(pytest.Item):
+    def __init__(self, *, job: Any, executor: Any, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._job, self._executor = job, executor
+
+    def runtest(self) -> None:
+        try:
+            self._executor.run(self._job, lambda text: self._tell(rnn_reports=text))
+        except BaseException as error:  # Such as sys.exit in the candidate.
+            self._tell(rnn_lost=f"it raised {type(error).__name__}: {error}"[:2000].encode(errors="replace"))
+
+    def _tell(self, **news: Any) -> None:
+        report = pytest.TestReport(self.nodeid, ("", None, ""), {}, "passed", None, "call", **news)
+        self.config.hook.pytest_runtest_logreport(report=report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Iterator[Any]:
+    if not hasattr(config, "workerinput"):
+        return (yield)
+    # Ctrl-C reaches every process of the terminal, and is the controller's to act on.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return (yield)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def pytest_collection(session: pytest.Session) -> bool | None:
+    orders = getattr(session.config, "workerinput", {}).get("rnnverify")
+    if orders is None:
+        return None
+    take_seat()
+    from rnnverify.sweep.jobs import Executor, Job
+
+    os.dup2(2, 1)  # execnet discards standard output, and a candidate's prints should be seen.
+    path = Path(orders["log"])
+    log = os.open(path, os.O_WRONLY | os.O_CREAT) if path.parent.is_dir() else 2
+    faulthandler.enable(log)
+    executor = Executor(**orders["settings"], log=log)
+    session.items = [
+        _JobItem.from_parent(session, name=str(index), job=Job(*job), executor=executor)
+        for index, job in enumerate(json.loads(zlib.decompress(orders["jobs"])))
+    ]
+    session.config.hook.pytest_collection_finish(session=session)
+    return True
