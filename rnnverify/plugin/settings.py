@@ -46,10 +46,10 @@ class Settings:
 
                 self.known = read_known_failures(known)
             if not self.in_worker and (option.rnn_json or option.rnn_html):
-                from rnnverify.report.writing import ReportFiles
+                from rnnverify.report import writing
 
                 paths = {"json": self._path(option.rnn_json), "html": self._path(option.rnn_html)}
-                self.files = ReportFiles((known,), **paths)
+                self.files = writing.ReportFiles((known,), **paths)
             if not self.in_worker and any(self._choices):
                 self.selection  # noqa: B018
 

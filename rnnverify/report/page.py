@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from rnnverify.report import terminal
-from rnnverify.report.run import DETAILED_GROUPS, Run
+from rnnverify.report.run import Run
 from rnnverify.text import printable
 from rnnverify.verdict.findings import HeatMap
 from rnnverify.verdict.grouping import options_of
@@ -43,7 +43,6 @@ def run_as_html(run: Run) -> bytes:
             options=failures_by_option(run) if run.groups else {},
             stripes=_stripes,
             shade_limits=SHADE_LIMITS,
-            detailed_groups=DETAILED_GROUPS,
             listed_cases=_LISTED_CASES,
             listed_groups=_LISTED_GROUPS,
             listed_values=_LISTED_VALUES,

@@ -1,14 +1,14 @@
 """The reports of one run, and whether it is green."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from rnnverify.report.defaults import MAX_INCONCLUSIVE
 from rnnverify.report.known import KnownFailure, KnownFailures
 from rnnverify.verdict.findings import STATUSES, Report
-from rnnverify.verdict.grouping import Group, group_failures
+from rnnverify.verdict.grouping import Group, group_failures, symptom
 
 OUTCOMES = (*STATUSES, "known")
 # Only so many groups are shrunk and shown in full.
@@ -103,22 +103,38 @@ class Run:
     def green(self) -> bool:
         return not (self.counts["fail"] or self.counts["error"] or self.objections)
 
+    @property
+    def representatives(self) -> list[Report]:
+        """The reports that are shown in full. A shard cannot know which those of the whole run will be."""
+        if self.shards > 1:
+            return possible_representatives(report for report in self.reports if not self.excuse(report))
+        return [group.reports[0] for group in self.groups[:DETAILED_GROUPS]]
+
     def trimmed(self) -> "Run":
-        """With heat maps and a smallest case only on the report that stands for each group."""
+        """With heat maps and a smallest case on its representatives only."""
         if not any(report.heat_maps or report.smallest for report in self.reports):
             return self
-        return replace(self, reports=tuple(keep_details_of(self.groups, self.reports)))
+        return replace(self, reports=tuple(keep_details_of(self.representatives, self.reports)))
 
 
-def keep_details_of(groups: list[Group], reports: tuple[Report, ...]) -> list[Report]:
-    first = {id(group.reports[0]) for group in groups}
-    bare: dict[str, Any] = {"heat_maps": (), "smallest": None}
+def possible_representatives(reports: Iterable[Report]) -> list[Report]:
+    """The smallest failure with each symptom and explanation: whatever else fails, no other leads a group."""
+    alike = defaultdict(list)
+    for report in reports:
+        if report.status in ("fail", "error"):
+            alike[symptom(report.status, report.reason, report.mismatches), report.explanation].append(report)
     return [
-        replace(report, **bare)
-        if (report.heat_maps or report.smallest) and id(report) not in first
-        else report
-        for report in reports
+        group_failures(members)[0].reports[0] for members in sorted(alike.values(), key=len, reverse=True)
     ]
+
+
+def keep_details_of(chosen: Iterable[Report], reports: Iterable[Report]) -> Iterator[Report]:
+    kept = set(map(id, chosen))
+    for report in reports:
+        has_details = report.heat_maps or report.smallest
+        yield (
+            replace(report, heat_maps=(), smallest=None) if has_details and id(report) not in kept else report
+        )
 
 
 def merge(runs: dict[str, Run]) -> Run:

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,10 +12,8 @@ from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
 from rnnverify.report.records import dump_reports, load_reports
-from rnnverify.report.run import keep_details_of
 from rnnverify.sweep.watchdog import Watchdog
 from rnnverify.verdict.findings import Report
-from rnnverify.verdict.grouping import group_failures
 from rnnverify.verdict.verify import shrunk, verify_many
 
 _SECONDS_BETWEEN_MESSAGES = 0.1
@@ -45,7 +43,7 @@ class Executor:
     log: int | None = None
 
     @cached_property
-    def _candidate(self) -> Candidate:
+    def candidate(self) -> Candidate:
         if self.log is None:
             return as_candidate(self.candidate_name)
         watchdog = Watchdog(self.timeout, self.log)
@@ -63,20 +61,12 @@ class Executor:
                 waiting.append(report)
                 if time.monotonic() - sent_at > _SECONDS_BETWEEN_MESSAGES:
                     ready, waiting, sent_at = waiting, [], time.monotonic()
-                    send(_message(ready))
+                    send(dump_reports(ready))
         finally:
             if waiting:
-                send(_message(waiting))
+                send(dump_reports(waiting))
 
     def _reports(self, job: Job) -> Iterator[Report]:
         if job.kind == "shrink":
-            return (shrunk(self._candidate, report, **self.limits) for report in load_reports(job.text))
-        return verify_many(self._candidate, list(map(Case.parse, job.text.split("\n"))), **self.limits)
-
-
-def _message(reports: list[Report]) -> str:
-    """Heat maps are large, and only a report that may come to stand for its group needs them."""
-    kept: Iterable[Report] = reports
-    if any(report.heat_maps for report in reports):
-        kept = keep_details_of(group_failures(reports), tuple(reports))
-    return dump_reports(kept)
+            return (shrunk(self.candidate, report, **self.limits) for report in load_reports(job.text))
+        return verify_many(self.candidate, list(map(Case.parse, job.text.split("\n"))), **self.limits)

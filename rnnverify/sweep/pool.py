@@ -65,10 +65,12 @@ class _Controller:
         self._orders = {"jobs": zlib.compress(json.dumps(jobs).encode(), 1), "settings": settings}
         self._logs, self._on_reports, self._on_lost = logs, on_reports, on_lost
         self._started: set[Any] = set()
+        self._nodes: Any = None
         self.failure: BaseException | None = None
 
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
-        self._config = config
+        self._nodes = config.pluginmanager.getplugin("dsession").nodemanager  # type: ignore[union-attr]
+        self._nodes.roots = []  # Else xdist copies pytest into a remote worker's folder, which is the user's.
         machine.assign_seats(specs)
         for spec in specs:
             spec.env.update(_ISOLATION)
@@ -88,6 +90,8 @@ class _Controller:
             self._on_reports(report.rnn_reports)
         elif hasattr(report, "rnn_lost"):
             self._on_lost(_index(report.nodeid), report.rnn_lost.decode())
+        elif hasattr(report, "rnn_unfit"):
+            raise WorkersFailed(f"a worker could not load the candidate: {report.rnn_unfit.decode()}")
 
     def pytest_handlecrashitem(self, crashitem: str, report: Any) -> None:
         log = self._logs / report.node.gateway.id
@@ -106,10 +110,9 @@ class _Controller:
 
     def _stop(self, failure: BaseException) -> None:
         self.failure = self.failure or failure
-        session = self._config.pluginmanager.getplugin("dsession") if hasattr(self, "_config") else None
-        if session is not None and session.nodemanager is not None:
-            session.nodemanager.EXIT_TIMEOUT = _SECONDS_TO_STOP
-            session.nodemanager.teardown_nodes()
+        if self._nodes is not None:
+            self._nodes.EXIT_TIMEOUT = _SECONDS_TO_STOP
+            self._nodes.teardown_nodes()
 
 
 def _index(nodeid: str) -> int:
@@ -123,7 +126,7 @@ def _cause_of_death(log: str) -> str:
     if hang := re.match(r"Timeout \((.*)\)!", log):
         cause = f"it hung: no answer within the timeout ({hang[1]})"
     elif signal := re.match(r"(?:Fatal Python error|Windows fatal exception): (.*)", log):
-        cause = f"it crashed the process ({signal[1]})"
+        cause = f"it crashed the process: {signal[1]}"
     else:
         return "it crashed the process: the worker exited, was killed or lost its connection"
     stack = next((stack for stack in log.split("\n\n") if "watchdog.py" in stack), "")

@@ -7,8 +7,9 @@ from typing import Any
 
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
+from rnnverify.report.known import KnownFailures
 from rnnverify.report.records import dump_reports, load_reports
-from rnnverify.report.run import DETAILED_GROUPS, Run
+from rnnverify.report.run import Run, keep_details_of, possible_representatives
 from rnnverify.sweep import pool
 from rnnverify.sweep.jobs import Executor, Job
 from rnnverify.sweep.watchdog import work
@@ -17,6 +18,8 @@ from rnnverify.verdict.findings import Report
 _CHUNK_CASES, _CHUNK_WORK = 64, 2e8
 # Each death costs a worker's start, so a candidate that dies on everything is not given every case.
 _HOPELESS_DEATHS = 20
+_MOST_SHRUNK = 50
+_MOST_WITH_HEAT_MAPS = 200
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Sweep:
     workers: Sequence[str]
     progress: Callable[[str, int], None] = lambda activity, done: None
     _reports: dict[str, Report] = field(default_factory=dict, init=False)
+    _with_heat_maps: list[Report] = field(default_factory=list, init=False)
     _deaths: dict[str, str] = field(default_factory=dict, init=False)
 
     def run(self, started: float, **about: Any) -> Run:
@@ -44,6 +48,7 @@ class Sweep:
         `started` is a reading of `time.monotonic`, and `about` are further fields of the `Run`.
         """
         self._by_name = {str(case): case for case in self.cases}
+        self._known = KnownFailures(about.get("known", ()))
         troubles: list[str] = []
         try:
             self._check(troubles)
@@ -76,15 +81,13 @@ class Sweep:
         for index, cause in sorted(lost.items()):
             if self._deaths.keys().isdisjoint(chunks[index]):
                 troubles.append(
-                    f"a worker died in the chunk that starts at {chunks[index][0]}, but on no case alone: {cause}"
+                    f"a worker died in the chunk from {chunks[index][0]} on, but on no case alone: {cause}"
                 )
 
     def _shrink(self, run: Run) -> None:
         """If a smaller case kills the worker, the report stays as it was."""
-        first = (group.reports[0] for group in run.groups[:DETAILED_GROUPS])
-        jobs = [
-            Job("shrink", dump_reports([report])) for report in first if str(report.case) not in self._deaths
-        ]
+        alive = [report for report in run.representatives if str(report.case) not in self._deaths]
+        jobs = [Job("shrink", dump_reports([report])) for report in alive[:_MOST_SHRUNK]]
         self._round("shrinking", jobs, lambda index, cause: None)
 
     def _round(self, activity: str, jobs: list[Job], on_lost: Callable[[int, str], None]) -> None:
@@ -108,7 +111,16 @@ class Sweep:
             raise pool.WorkersFailed(f"the candidate called sys.exit({error.code!r})") from None
 
     def _receive(self, text: str) -> None:
-        self._add(load_reports(text, self._by_name))
+        reports = load_reports(text, self._by_name)
+        self._add(reports)
+        self._with_heat_maps += [report for report in reports if report.heat_maps]
+        if len(self._with_heat_maps) > _MOST_WITH_HEAT_MAPS:
+            self._drop_unneeded_heat_maps()
+
+    def _drop_unneeded_heat_maps(self) -> None:
+        held = [report for report in self._with_heat_maps if self._reports[str(report.case)] is report]
+        self._with_heat_maps = possible_representatives(r for r in held if not self._known.excuse(r))
+        self._add(list(keep_details_of(self._with_heat_maps, held)))
 
     def _add(self, reports: list[Report]) -> None:
         self._reports.update((str(report.case), report) for report in reports)

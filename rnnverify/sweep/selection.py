@@ -7,6 +7,7 @@ from typing import Any
 from rnnverify import checks
 from rnnverify.candidates.fitting import Fitted, fit
 from rnnverify.candidates.loading import load_object
+from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.axes import axis_values
 from rnnverify.cases.case import Case
 from rnnverify.cases.grids import GRIDS
@@ -54,7 +55,9 @@ class Selection:
         axes |= chosen
         if self.cases:
             cells = set(CELLS if isinstance(grid, str) else (case.network.cell for case in grid))
-            parts = [Fitted([case for case in _within(self.cases, axes) if case.network.cell in cells], ())]
+            asked = [case for case in _within(self.cases, axes) if case.network.cell in cells]
+            convention = None if candidate is None else as_candidate(candidate).declaration.convention
+            parts = [Fitted([case.under(convention or case.network.convention) for case in asked], ())]
         elif not all(axes.values()):
             parts = []
         else:

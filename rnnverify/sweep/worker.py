@@ -20,10 +20,13 @@ class _JobItem(pytest.Item):
         self._job, self._executor = job, executor
 
     def runtest(self) -> None:
+        news = "rnn_unfit"
         try:
+            self._executor.candidate  # noqa: B018
+            news = "rnn_lost"
             self._executor.run(self._job, lambda text: self._tell(rnn_reports=text))
         except BaseException as error:  # Such as sys.exit in the candidate.
-            self._tell(rnn_lost=f"it raised {type(error).__name__}: {error}"[:2000].encode(errors="replace"))
+            self._tell(**{news: f"it raised {type(error).__name__}: {error}"[:2000].encode(errors="replace")})
 
     def _tell(self, **news: Any) -> None:
         report = pytest.TestReport(self.nodeid, ("", None, ""), {}, "passed", None, "call", **news)

@@ -1,0 +1,170 @@
+"""The plugin in an adopter's test suite."""
+
+import shutil
+import sys
+import unittest
+from dataclasses import replace
+
+import pytest
+
+import rnnverify as rv
+from rnnverify.report.records import read_run
+from rnnverify.report.run import merge
+from tests.sweep import kernels
+
+HEAD = "import pytest\nimport rnnverify as rv\nimport kernels\n"
+
+
+@pytest.fixture
+def suite(pytester, monkeypatch):
+    """Writes a test module around a kernel, or of the given text."""
+    shutil.copy(kernels.__file__, pytester.path)
+    pytester.syspathinsert()
+    # pytester unloads the modules that a run imports, and NumPy and Numba cannot be loaded twice.
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
+
+    def write(kernel="right", grid="kernels.FEW", body="rv.assert_correct(kernels.{}, case)"):
+        pytester.makepyfile(
+            test_mine=f"{HEAD}@rv.parametrize({grid})\ndef test_it(case):\n    {body.format(kernel)}"
+        )
+        return pytester
+
+    yield write
+    for name in ("kernels", "test_mine"):
+        sys.modules.pop(name, None)
+
+
+def summary_of(result):
+    start = next(index for index, line in enumerate(result.outlines) if "= rnnverify =" in line)
+    end = next(index for index, line in enumerate(result.outlines) if line.startswith("=") and index > start)
+    return [line for line in result.outlines[start + 1 : end] if line]
+
+
+def test_an_unrelated_run_loads_nothing_heavy_and_says_nothing(pytester):
+    pytester.makepyfile(
+        "import sys\ndef test_light():\n    assert 'rnnverify.plugin' in sys.modules\n"
+        "    assert not {'numpy', 'numba', 'jinja2', 'rich', 'click'} & set(sys.modules)"
+    )
+    result = pytester.runpytest_subprocess("-q")
+    assert result.ret == 0 and "rnnverify" not in result.stdout.str()
+
+
+def test_a_named_grid_is_fitted_and_the_options_narrow_it(suite):
+    result = suite(grid="'standard', cell='lstm'").runpytest(
+        "--rnn-grid=smoke", "--rnn-seed=5", "--rnn-json=r.json"
+    )
+    expected = {case.replace(seed=5) for case in rv.fit("smoke", cell="lstm").cases}
+    assert result.ret == 0 and {report.case for report in read_run("r.json").reports} == expected
+    result.stdout.fnmatch_lines(["left out *dropout*skip input*", f"PASS  {len(expected)} passed"])
+
+
+def test_one_case_is_named_by_its_string(suite):
+    result = suite(grid="'standard'").runpytest("-v", "--rnn-case=gru-i2-h3-len2.1")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*test_it[[]gru-i2-h3-len2.1] PASSED*"])
+
+
+def test_the_summary_is_the_same_under_xdist(suite):
+    folder = suite("wrong", grid="'smoke', cell='gru'")
+    alone, shared = folder.runpytest("--rnn-html=r.html"), folder.runpytest_subprocess("-n2")
+    assert alone.ret == shared.ret == 1 and summary_of(alone) == summary_of(shared)
+    assert "left out" in "".join(summary_of(shared)) and "<rect" in (folder.path / "r.html").read_text()
+
+
+def test_workers_get_their_own_gpu(suite, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    result = suite("tells_its_seat").runpytest_subprocess("-n2")
+    assert result.ret == 0 and "GPU 4: " in result.stdout.str() and "GPU 6: " in result.stdout.str()
+
+
+def test_a_hang_under_xdist_costs_one_case(suite):
+    result = suite("hangs").runpytest_subprocess("-n1", "--rnn-timeout=2")
+    assert result.ret == 1 and summary_of(result)[-1] == "FAIL  7 passed, 1 errored"
+
+
+def test_shards_merge_into_the_whole(suite):
+    folder = suite("wrong")
+    for name, shard in {"a": "1/2", "b": "2/2", "whole": "1/1"}.items():
+        folder.runpytest(f"--rnn-shard={shard}", f"--rnn-json={name}")
+    merged = merge({name: read_run(name) for name in "ab"})
+    assert len(read_run("a").reports) == 4
+    assert replace(merged, seconds=0) == replace(read_run("whole"), seconds=0)
+
+
+@pytest.mark.parametrize("body", ["rv.assert_correct(kernels.refuses, case)", "pytest.skip('no GPU')"])
+def test_nothing_passed_fails_the_run(suite, body):
+    result = suite(body=body).runpytest()
+    result.assert_outcomes(skipped=8)
+    assert result.ret == 1 and "nothing passed" in summary_of(result)[-1]
+
+
+def test_an_empty_grid_fails_the_run(suite):
+    assert suite().runpytest("--rnn-cell=tanh").ret == 1
+
+
+@pytest.mark.parametrize(("share", "status"), [("0.125", 0), ("0.12", 1)])
+def test_inconclusive_cases_are_counted_apart_and_limited(suite, monkeypatch, share, status):
+    def verify(candidate, case):
+        return rv.Report(
+            case, "inconclusive" if case == kernels.ODD_ONE else "pass", "mine", reason="all zero"
+        )
+
+    monkeypatch.setattr("rnnverify.verdict.verify.verify", verify)
+    result = suite().runpytest(f"--rnn-max-inconclusive={share}")
+    assert result.ret == status and "7 passed, 1 inconclusive" in result.outlines[-1]
+
+
+@pytest.mark.parametrize("stop", ["raise KeyboardInterrupt", "pytest.exit('enough', returncode=0)"])
+def test_a_run_that_stops_early_is_not_green(suite, stop):
+    body = f"if case == kernels.ODD_ONE: {stop}\n    rv.assert_correct(kernels.right, case)"
+    result = suite(body=body).runpytest("--rnn-json=r.json", no_reraise_ctrlc=True)
+    run = read_run("r.json")
+    assert result.ret != 0 and (run.counts["pass"], run.unfinished, run.green) == (3, 5, False)
+
+
+def test_known_failures_xfail_and_stale_entries_are_reported(suite):
+    folder = suite("wrong")
+    folder.makefile(".txt", known=f"*-bi-*  # the last unit\n{kernels.FEW[0]}  # mended since")
+    result = folder.runpytest("--rnn-known-failures=known.txt")
+    result.assert_outcomes(passed=4, xfailed=4)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines([f"stale *{kernels.FEW[0]}*mended since*"])
+
+
+def test_a_test_that_breaks_before_its_verdict_is_an_error(suite):
+    result = suite(
+        body="if case == kernels.ODD_ONE: 1 / 0\n    rv.assert_correct(kernels.right, case)"
+    ).runpytest()
+    assert summary_of(result)[-1] == "FAIL  7 passed, 1 errored"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert rv.verify(kernels.right, case)",
+        "with pytest.raises(AssertionError): rv.assert_correct(lambda *_: dict(), case)",
+    ],
+)
+def test_tests_with_assertions_of_their_own_are_left_to_pytest(suite, body):
+    result = suite(body=body).runpytest()
+    assert result.ret == 0 and "= rnnverify =" not in result.stdout.str()
+
+
+def test_collecting_gives_no_verdict(suite):
+    assert suite().runpytest("--collect-only").ret == 0
+
+
+@pytest.mark.parametrize(
+    "option", ["grid=standrad", "case=lstm", "shard=3/2", "json=.", "known-failures=no", "max-inconclusive=2"]
+)
+def test_wrong_options_are_usage_errors(suite, option):
+    assert suite().runpytest(f"--rnn-{option}").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_assert_correct_outside_pytest(monkeypatch):
+    monkeypatch.setattr("rnnverify.plugin.checking.Checking._running", [])
+    assert rv.assert_correct(kernels.right, kernels.ODD_ONE).status == "pass"
+    with pytest.raises(AssertionError, match="FAIL"):
+        rv.assert_correct(kernels.wrong, kernels.ODD_ONE, shrink=False)
+    with pytest.raises(unittest.SkipTest, match="not written yet"):
+        rv.assert_correct(kernels.refuses, kernels.ODD_ONE)
