@@ -1,0 +1,149 @@
+"""Failures with one cause as one group, and the options that its cases share."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rnnverify.cases.case import Case
+from rnnverify.network import VARIANTS
+from rnnverify.verdict.coordinates import pass_of
+from rnnverify.verdict.findings import Mismatch, Report
+
+_PASSES = ("forward", "backward_data", "backward_weights")
+_STRUCTURAL = {
+    "changed": "inputs are changed",
+    "missing": "outputs are missing",
+    "type": "outputs have the wrong type",
+    "shape": "outputs have the wrong shape",
+    "mask": "the dropout mask is wrong",
+}
+# A group this much smaller than another, whose options it has too, is the same cause seen late or faintly.
+_STRAY_SHARE = 0.25
+# An option counts as shared unless chance alone would give it to all of a group this often.
+_BY_CHANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Group:
+    reports: tuple[Report, ...]  # Smallest case first.
+    cause: str
+    shared: tuple[str, ...]
+
+
+def symptom(status: str, reason: str, mismatches: Iterable[Mismatch]) -> str:
+    """What a failure looks like, in terms that do not depend on the case."""
+    if status == "error":
+        return reason.partition(":")[0]
+    found = [mismatch for mismatch in mismatches if mismatch.kind != "unrepeatable"]
+    for kind, text in _STRUCTURAL.items():
+        if any(mismatch.kind == kind for mismatch in found):
+            return text
+    first = min((pass_of(mismatch.output) for mismatch in found), key=_PASSES.index, default=_PASSES[0])
+    return _wrong(first)
+
+
+def _wrong(pass_name: str) -> str:
+    return f"the {pass_name.replace('_', ' ')} pass is wrong"
+
+
+def options_of(case: Case) -> dict[str, str]:
+    network, lengths = case.network, case.sequence_lengths
+    flags = {
+        "bidirectional": network.bidirectional,
+        "bias": network.bias,
+        "skip_input": network.skip_input,
+        "dropout": case.has_dropout,
+        "ragged": len(set(lengths)) > 1,
+        "padding": case.sequences.has_padding,
+        "unsorted": not case.sequences.is_sorted,
+        "empty sequence": 0 in lengths,
+        "strided": case.strided,
+        "repeated calls": case.calls > 1,
+        **{
+            name: case.has(name) for name in ("hx", "cx", "hy", "cy") if "h" in name or network.has_cell_state
+        },
+        **{name: name in network.variants for name in VARIANTS if name != "linear_before_reset"},
+        **({"linear_before_reset": network.linear_before_reset} if network.cell == "gru" else {}),
+    }
+    values = {"cell": network.cell, "dtype": case.dtype, "layout": case.layout, "data": case.data}
+    values |= {"mode": "training" if case.training else "inference", "convention": network.convention}
+    sizes = {name: str(size) for name, size in _sizes(case).items()}
+    return values | sizes | {name: "yes" if flag else "no" for name, flag in flags.items()}
+
+
+def _sizes(case: Case) -> dict[str, int]:
+    network = case.network
+    sizes = {
+        "num_layers": network.num_layers,
+        "input_size": network.input_size,
+        "hidden_size": network.hidden_size,
+    }
+    return sizes | {"batch": case.batch, "steps": case.steps}
+
+
+def _traits(case: Case) -> set[str]:
+    traits = {f"{name}: {value}" for name, value in options_of(case).items()}
+    for name, size in _sizes(case).items():
+        traits |= {f"{name}: over {bound}" for bound in (1, 8, 16, 32, 64, 128) if size > bound}
+        if name not in ("num_layers", "steps"):
+            traits.add(f"{name}: {'not ' if size % 8 else ''}a multiple of 8")
+    if case.network.gates > 1:
+        traits.add("cell: lstm or gru")
+    if case.dtype in ("float16", "bfloat16"):
+        traits.add("dtype: a half type")
+    return traits
+
+
+def group_failures(reports: Sequence[Report]) -> list[Group]:
+    """The failed and errored reports, largest group first. The others tell which options are common anyway."""
+    by_symptom: dict[str, list[Report]] = defaultdict(list)
+    for report in reports:
+        if report.status in ("fail", "error"):
+            by_symptom[symptom(report.status, report.reason, report.mismatches)].append(report)
+    if not by_symptom:
+        return []
+    # A sample is enough to tell what is common.
+    background = [_traits(report.case) for report in reports[:: len(reports) // 5000 + 1]]
+    causes = [cause for text, members in by_symptom.items() for cause in _by_explanation(text, members)]
+    groups: list[tuple[str, list[Report], set[str]]] = []
+    numeric = tuple(map(_wrong, _PASSES))
+    for cause, members in sorted(causes, key=lambda item: (-len(item[1]), item[0])):
+        traits = set.intersection(*(_traits(report.case) for report in members))
+        for other_cause, others, shared in groups:
+            small = len(members) <= _STRAY_SHARE * len(others)
+            if small and cause in numeric and other_cause.startswith(numeric) and shared <= traits:
+                others += members
+                break
+        else:
+            groups.append((cause, members, traits))
+    return [
+        Group(tuple(sorted(members, key=_size)), cause, _telling(traits, len(members), background))
+        for cause, members, traits in groups
+    ]
+
+
+def _by_explanation(text: str, members: list[Report]) -> list[tuple[str, list[Report]]]:
+    """One mistake can match several readings on tiny cases, so only an explanation of many splits a group."""
+    counts = Counter(report.explanation for report in members if report.explanation)
+    major = [name for name, count in counts.most_common() if count >= _STRAY_SHARE * len(members)]
+    groups = [(f"{text}; it matches {name}", [r for r in members if r.explanation == name]) for name in major]
+    rest = [report for report in members if report.explanation not in major]
+    return groups + ([(text, rest)] if rest else [])
+
+
+def _telling(traits: set[str], count: int, background: list[set[str]]) -> tuple[str, ...]:
+    """The shared traits that narrow the run down, each given the ones before it."""
+    chosen: list[str] = []
+    while traits and background:
+        trait = min(sorted(traits), key=lambda trait: sum(trait in other for other in background))
+        remaining = [other for other in background if trait in other]
+        if (len(remaining) / len(background)) ** count > _BY_CHANCE:
+            break
+        chosen.append(trait)
+        traits, background = traits - {trait}, remaining
+    return tuple(chosen)
+
+
+def _size(report: Report) -> tuple[int, str]:
+    return math.prod(_sizes(report.case).values()) * report.case.network.directions, str(report.case)

@@ -1,0 +1,151 @@
+"""The first wrong place in the order of computation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rnnverify.cases.case import Case
+from rnnverify.layouts.buffers import row_layout, slot_view
+from rnnverify.network import Network
+from rnnverify.verdict.comparison import Excess
+from rnnverify.verdict.coordinates import pass_of, place_of
+from rnnverify.verdict.findings import Place
+from rnnverify.verdict.reference import FORWARD
+
+Wrong = dict[str, np.ndarray]
+# An error may start a little under the limit and grow past it. Correct results stay well below this.
+_SUSPECT = 0.75
+
+
+def locate(case: Case, excesses: dict[str, Excess], returned: set[str]) -> Place | None:
+    """`returned` names the tensors that the candidate gave."""
+    wrong = {name: _suspects(excess) for name, excess in excesses.items()}
+    if not wrong:
+        return None
+    if any(name in FORWARD for name in wrong):
+        buffer, place = "reserve", _in_buffer(case, "reserve", wrong) or _in_forward_outputs(case, wrong)
+    else:
+        buffer, place = "workspace", _in_buffer(case, "workspace", wrong) or _in_gradients(case, wrong)
+    single = case.network.num_layers == 1 and case.network.gates == 1 and place.slot == "y"
+    exact = buffer in returned or place.pass_name == "backward_weights" or single
+    remark = place.remark or _remark(case, place)
+    if not exact and place.pass_name == "forward" and place.layer:
+        remark = "; ".join(
+            filter(None, [remark, "or a layer below, if its error faded before its last step"])
+        )
+    return replace(place, exact=exact, remark=remark)
+
+
+def _suspects(excess: Excess) -> np.ndarray:
+    """Where only a block's rms is over its limit, no element stands out: take the worst ones."""
+    return excess.scores >= min(_SUSPECT, excess.scores.max() * _SUSPECT)
+
+
+def _stages(network: Network, buffer: str) -> list[tuple[str, int | None]]:
+    """The (slot, gate) of a step, each after all that it depends on."""
+
+    def gates(letters: str) -> list[tuple[str, int | None]]:
+        slots = ("pre_activations", "gates") if buffer == "reserve" else ("gates",)
+        return [(slot, network.gate_names.index(letter)) for letter in letters for slot in slots]
+
+    def states(*names: str) -> list[tuple[str, int | None]]:
+        return [(name, None) for name in names if name in getattr(row_layout(network), buffer)]
+
+    if network.cell == "lstm" and buffer == "reserve":
+        early, late = ("ifg", "o") if network.peepholes else ("ifog", "")
+        return gates(early) + states("cell") + gates(late) + states("activated_cell", "hidden", "projected")
+    if network.cell == "lstm":
+        return states("projected", "hidden") + gates("o") + states("cell") + gates("ifg")
+    if network.cell == "gru" and buffer == "reserve":
+        return gates("zr") + states("recurrent_term") + gates("n") + states("hidden")
+    return states("hidden") + gates("nzr") if network.cell == "gru" else gates("h")
+
+
+def _turns(case: Case, direction: int, backward: bool) -> np.ndarray:
+    """A number for each packed row that grows in the order in which a pass reaches it."""
+    steps = case.sequences.row_steps
+    return -steps if case.network.runs_in_reverse(direction) != backward else steps
+
+
+def _first_row(case: Case, wrong_rows: np.ndarray, direction: int, backward: bool) -> int:
+    rows = np.flatnonzero(wrong_rows)
+    return int(rows[_turns(case, direction, backward)[rows].argmin()])
+
+
+def _in_buffer(case: Case, buffer: str, wrong: Wrong) -> Place | None:
+    network, backward = case.network, buffer == "workspace"
+    slots, layers = getattr(row_layout(network), buffer), network.num_layers
+    for layer in reversed(range(layers)) if backward else range(layers):
+        for direction in range(network.directions if buffer in wrong else 0):
+            found = []
+            for order, (name, gate) in enumerate(_stages(network, buffer)):
+                slot, outer = slots[name], slots[name].plane * layers + layer
+                columns = slot_view(np.arange(wrong[buffer].shape[2]), slot)[direction]
+                columns = columns if gate is None else columns[gate]
+                marks = wrong[buffer][outer][:, columns]
+                if marks.any():
+                    row = _first_row(case, marks.any(axis=1), direction, backward)
+                    index = (outer, row, int(columns[marks[row].argmax()]))
+                    found.append((_turns(case, direction, backward)[row], order, index))
+            if found:
+                return place_of(case, buffer, min(found)[2])
+        if not backward and "dropped" in wrong and wrong["dropped"][layer : layer + 1].any():
+            return _first(case, "dropped", wrong["dropped"], layer)
+    return _first(case, buffer, wrong[buffer]) if buffer in wrong else None
+
+
+def _first(case: Case, name: str, marks: np.ndarray, outer: int | None = None) -> Place:
+    outer = int(marks.any(axis=(1, 2)).argmax()) if outer is None else outer
+    return place_of(case, name, (outer, *np.argwhere(marks[outer])[0]))
+
+
+def _in_forward_outputs(case: Case, wrong: Wrong) -> Place:
+    network = case.network
+    states = [_first(case, name, wrong[name]) for name in ("cy", "hy") if name in wrong]
+    lowest = min(states, key=lambda place: (place.layer, place.direction), default=None)
+    if lowest is not None and ("y" not in wrong or lowest.layer != network.num_layers - 1):
+        return lowest
+    marks = wrong["y"][0].reshape(-1, network.directions, network.output_size)
+    direction = int(marks.any(axis=(0, 2)).argmax())
+    row = _first_row(case, marks[:, direction].any(axis=1), direction, backward=False)
+    return place_of(
+        case, "y", (0, row, direction * network.output_size + int(marks[row, direction].argmax()))
+    )
+
+
+def _in_gradients(case: Case, wrong: Wrong) -> Place:
+    """The highest layer with a wrong gradient; dx can add the step only for the lowest."""
+    places = [
+        _first(case, name, wrong[name], int(outer))
+        for name in ("dcx", "dhx")
+        if name in wrong
+        for outer in np.flatnonzero(wrong[name].any(axis=(1, 2)))
+    ]
+    if "dw" in wrong:
+        offsets = np.flatnonzero(wrong["dw"])
+        if not places and "dx" not in wrong:
+            return place_of(case, "dw", (0, 0, offsets[0]))
+        sampled = (place_of(case, "dw", (0, 0, offset)) for offset in offsets[:: len(offsets) // 256 + 1])
+        places += [Place("backward_data", place.layer, place.direction, slot="dw") for place in sampled]
+    highest = max(places, key=lambda place: place.layer or 0, default=Place(pass_of("dx"), 0))
+    if highest.layer or "dx" not in wrong:
+        return highest
+    directions = {place.direction for place in places} or ({0} if case.network.directions == 1 else set())
+    direction = directions.pop() if len(directions) == 1 else None
+    row = _first_row(case, wrong["dx"][0].any(axis=1), direction or 0, backward=True)
+    return replace(
+        place_of(case, "dx", (0, row, wrong["dx"][0, row].argmax())), direction=direction, unit=None
+    )
+
+
+def _remark(case: Case, place: Place) -> str:
+    if place.sequence is None:
+        return ""
+    length = case.sequence_lengths[place.sequence]
+    if length == 0:
+        return "a sequence of length 0"
+    if place.step == length - 1 and length < case.steps:
+        return "the last step of a shorter sequence"
+    if place.step is None:
+        return "a shorter sequence" if length < case.steps else ""
+    return ""
