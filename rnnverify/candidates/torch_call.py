@@ -107,7 +107,8 @@ class ModuleCall:
             "nonlinearity": ("relu" if network.cell == "relu" else "tanh", "tanh"),
         }
         keywords = {name: value for name, (value, default) in options.items() if value != default}
-        module = self.factories[network.cell](network.input_size, network.hidden_size, **keywords)
+        with torch.random.fork_rng(devices=[]):  # Initial weights must not move the user's generator.
+            module = self.factories[network.cell](network.input_size, network.hidden_size, **keywords)
         module = module.to(self.device, getattr(torch, case.dtype)).train(case.training)
         if case.calls > 1:
             self.latest.case, self.latest.module = case, module

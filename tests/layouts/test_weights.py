@@ -92,7 +92,7 @@ def test_state_dicts_round_trip(options):
 def test_a_state_dict_that_does_not_fit_is_refused():
     net = passes.network("gru")
     state = layouts.to_state_dict(net, numbered(net))
-    with pytest.raises(ValueError, match="lacks.*bias_hh_l1_reverse"):
+    with pytest.raises(ValueError, match=r"lacks.*bias_hh_l1_reverse"):
         layouts.from_state_dict(net, dict(list(state.items())[:-1]))
     with pytest.raises(ValueError, match=r"weight_ih_l0 must have shape \(12, 3\)"):
         layouts.from_state_dict(net, state | {"weight_ih_l0": state["weight_ih_l0"].T})

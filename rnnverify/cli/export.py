@@ -1,0 +1,73 @@
+"""`rnnverify export`."""
+
+import shlex
+from typing import Any
+
+import click
+
+from rnnverify import checks
+from rnnverify.candidates.declaration import Declaration
+from rnnverify.candidates.protocol import Candidate
+from rnnverify.cli.declaring import declaration_options, declared, listed, storage_option
+from rnnverify.exchange import export
+from rnnverify.report import terminal
+from rnnverify.sweep.selection import Selection
+from rnnverify.text import printable
+
+_FEATURES = ("bidirectional", "ragged", "empty_sequences", "dropout", "skip_input", "states_5d")
+
+
+@click.command("export", short_help="Write cases as files, for a kernel that Python cannot call.")
+@click.argument("folder")
+@click.option("--case", "cases", metavar="CASE", multiple=True, help="This case, not a grid.")
+@click.option("--grid", "grids", metavar="NAME", multiple=True, help="As for check.  [default: smoke]")
+@click.option("--cell", "cells", metavar="CELL", multiple=True, help="Only relu, tanh, lstm or gru.")
+@click.option("--dtype", "dtypes", metavar="TYPE", multiple=True, help="Only this type.  [default: float32]")
+@click.option("--seed", "seeds", metavar="N", multiple=True, help="Draw the data from this seed.")
+@click.option(
+    "--layout", "layouts", metavar="NAME", multiple=True, help="Only packed, seq_major or batch_major."
+)
+@click.option("--max-layers", type=int, metavar="N", help="At most this many layers.")
+@click.option(
+    "--with", "has", metavar="FEATURE", multiple=True, help=f"The kernel has: {', '.join(_FEATURES)}."
+)
+@click.option("--without", "lacks", metavar="FEATURE", multiple=True, help="The kernel lacks one of those.")
+@declaration_options
+@storage_option
+@click.option("--buffers", is_flag=True, help="Also write the expected reserve and workspace.")
+def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
+    """Write inputs and expected values into FOLDER, which must be new or empty.
+
+    One --case goes into FOLDER itself; otherwise each case gets a numbered folder. The kernel reads case.txt
+    and inputs/NAME.bin, and writes results/NAME.bin. Then `rnnverify compare FOLDER` judges them.
+    """
+    features = {
+        checks.choice("a feature", name, _FEATURES): option == "has"
+        for option in ("has", "lacks")
+        for name in listed(options[option])
+    }
+    declaration = Declaration(
+        layouts=listed(options["layouts"]) or None,
+        max_layers=options["max_layers"],
+        **features,
+        **declared(options),
+    )
+    selection = Selection.parse(*(options[key] for key in ("grids", "cases", "cells", "dtypes", "seeds")))
+    cases, left_out = selection.fitted("smoke", Candidate(lambda case, inputs: {}, declaration))
+    single = len(cases) == len(selection.cases) == 1
+    export(
+        folder,
+        cases[0] if single else cases,
+        declaration,
+        storage=storage,
+        buffers=buffers,
+        left_out=left_out,
+    )
+    announce(folder, len(cases), left_out)
+
+
+def announce(folder: str, count: int, left_out: tuple[str, ...] = ()) -> None:
+    lines = [f"exported  {terminal.cases(count)} to {folder}"]
+    lines += [f"left out  {', '.join(dict.fromkeys(left_out))}"] if left_out else []
+    lines += [f"next      write the results, then: rnnverify compare {shlex.quote(folder)}"]
+    click.echo(printable("\n".join(lines)))

@@ -1,0 +1,64 @@
+"""`rnnverify rnn_seq` and `rnnverify rnn_seqfp16`."""
+
+from typing import Any
+
+import click
+
+from rnnverify.cases.driver import FLAGS, parse_line
+from rnnverify.cli import check
+from rnnverify.cli.declaring import storage_option
+from rnnverify.cli.export import announce
+from rnnverify.cli.options import report_options, rule_options
+from rnnverify.exchange import export
+
+_HELP = f"""Read a MIOpenDriver line, or just its flags, and print its case.
+
+With no candidate there is no verdict: MIOpen does not run. The flags:
+
+{", ".join(f"--{name} (-{short})" for name, (short, _) in FLAGS.items())}
+"""
+
+
+def _command(name: str, summary: str) -> click.Command:
+    @click.command(name, help=_HELP, short_help=summary, context_settings={"ignore_unknown_options": True})
+    @click.argument("line", nargs=-1, type=click.UNPROCESSED)
+    @click.option("--check", "--candidate", "candidate", metavar="CANDIDATE", help="Check it on the case.")
+    @click.option(
+        "--export", "folder", metavar="FOLDER", help="Write the case as files, with expected buffers."
+    )
+    @storage_option
+    @rule_options
+    @report_options
+    @click.pass_context
+    def run(
+        context: click.Context,
+        line: tuple[str, ...],
+        candidate: str | None,
+        folder: str | None,
+        storage: str,
+        **judging: Any,
+    ) -> None:
+        if candidate is None and (
+            asked := [key for key in judging if judging[key] not in (None, "calibrated")]
+        ):
+            raise ValueError(f"--{asked[0]} needs --check CANDIDATE: without one there is no verdict")
+        parsed = parse_line(line, name)
+        click.echo(f"case      {parsed.case}")
+        click.echo("assumed   what such a line does not say:")
+        for text in parsed.assumed:
+            click.echo(f"            {text}")
+        if folder is not None:
+            export(folder, parsed.case, storage=storage, buffers=True)
+            announce(folder, 1)
+        if candidate is None:
+            click.echo(
+                "verdict   none: MIOpen has not run. --check CANDIDATE or --export FOLDER leads to one"
+            )
+        else:
+            context.invoke(check.command, name=candidate, cases=(str(parsed.case),), **judging)
+
+    return run
+
+
+command = _command("rnn_seq", "Read a pasted MIOpenDriver line.")
+half_command = _command("rnn_seqfp16", "The same, in float16.")

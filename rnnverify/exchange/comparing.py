@@ -1,0 +1,110 @@
+"""Judging the files that come back. The reference is computed anew; the expected files are never read."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnverify.cases.case import Case
+from rnnverify.exchange.exporting import as_declared
+from rnnverify.exchange.manifest import NAME, CaseManifest, inside, read_manifest
+from rnnverify.exchange.tensors import Spec, read_npz, read_raw
+from rnnverify.verdict.findings import Report
+from rnnverify.verdict.verify import judge
+
+_CANDIDATE = "files"
+
+
+class Compared(NamedTuple):
+    reports: list[Report]
+    left_out: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        """`assert compare(...)` must not pass by accident."""
+        return bool(self.reports) and all(self.reports)
+
+
+def compare(
+    folder: str | os.PathLike[str],
+    results: str | os.PathLike[str] | None = None,
+    *,
+    rule: str = "calibrated",
+    rtol: float | None = None,
+    atol: float | None = None,
+    **declared: Any,
+) -> Compared:
+    """Judge the results of an exported folder. Keywords of `Declaration` replace those of the export.
+
+    `results` is where they are, if not in the folder: a folder of NAME.bin or an .npz, or for a grid a
+    folder with one of those for each case. In a grid, a damaged file is an error of its own case.
+    """
+    folder, elsewhere = Path(folder), None if results is None else Path(results)
+    folder = folder.parent if folder.name == NAME else folder
+    limits = {"rule": rule, "rtol": rtol, "atol": atol}
+    manifest = read_manifest(folder)
+    if elsewhere is not None and not elsewhere.exists():
+        raise ValueError(f"{elsewhere} does not exist")
+    if isinstance(manifest, CaseManifest):
+        given = _read(folder, manifest, elsewhere or _results_of(folder))
+        return Compared([_judge(manifest, given, declared, limits)], ())
+
+    reports = []
+    for name, text in manifest.cases.items():
+        try:
+            own = read_manifest(folder / name)
+            if not isinstance(own, CaseManifest) or str(own.case) != text:
+                raise ValueError(f"{folder / name} must hold {text}, as {folder / NAME} says")
+            given = _read(
+                folder / name, own, _either(elsewhere / name) if elsewhere else _results_of(folder / name)
+            )
+        except (ValueError, OSError) as error:
+            reports.append(Report(Case.parse(text), "error", _CANDIDATE, reason=str(error), rule=rule))
+        else:
+            reports.append(_judge(own, given, declared, limits))
+    return Compared(reports, manifest.left_out)
+
+
+def _results_of(folder: Path) -> Path:
+    return _either(folder / "results")
+
+
+def _either(raw: Path) -> Path:
+    archive = raw.with_name(f"{raw.name}.npz")
+    if archive.exists() and any(raw.glob("*.bin")):
+        raise ValueError(f"both {raw} and {archive} hold results; remove the older")
+    return archive if archive.exists() else raw
+
+
+def _arrays(place: Path, specs: dict[str, Spec]) -> dict[str, np.ndarray]:
+    if place.exists() and not place.is_dir():
+        return read_npz(place, specs)
+    paths = {name: place / f"{name}.bin" for name in specs}
+    return {name: read_raw(path, specs[name]) for name, path in paths.items() if path.exists()}
+
+
+def _read(folder: Path, manifest: CaseManifest, results: Path) -> dict[str, np.ndarray]:
+    """The results, once those inputs that are still there have proved to be the case's own."""
+    given = _arrays(results, manifest.specs("results"))
+    place = inside(folder, "inputs.npz" if manifest.storage == "npz" else "inputs")
+    if found := _arrays(place, manifest.specs("inputs")):
+        for name, array in manifest.stored_inputs(manifest.case.inputs()).items():
+            if name in found and found[name].tobytes() != array.tobytes():
+                raise ValueError(
+                    f"{name} in {place} is not the data of {manifest.case}: export the case again"
+                )
+    return given
+
+
+def _judge(
+    manifest: CaseManifest, given: dict[str, np.ndarray], declared: dict[str, Any], limits: dict[str, Any]
+) -> Report:
+    declaration = replace(manifest.declaration, **declared)
+    case = as_declared(manifest.case, declaration)
+    if not given:
+        reason = "there are no results: NAME.bin for each output, or an .npz with those names"
+        return Report(case, "error", _CANDIDATE, reason=reason, rule=limits["rule"])
+    wanted = replace(manifest, case=case, declaration=declaration).specs("results")
+    result = {name: array for name, array in given.items() if name in wanted}
+    return judge(case, result, declaration=declaration, name=_CANDIDATE, **limits)
