@@ -50,13 +50,15 @@ static void *zeros(size_t count, size_t size) {
 static float *load(const char *name, size_t count) {
     float *values = zeros(count, sizeof(float));
     FILE *file = open_file(name, "rb");
-    if (file && (fread(values, sizeof(float), count, file) != count || fclose(file))) fail("cannot read", name);
+    if (file && (fread(values, sizeof(float), count, file) != count || fclose(file)))
+        fail("cannot read", name);
     return values;
 }
 
 static void save(const char *name, const float *values, size_t count) {
     FILE *file = open_file(name, "wb");
-    if (!file || fwrite(values, sizeof(float), count, file) != count || fclose(file)) fail("cannot write", name);
+    if (!file || fwrite(values, sizeof(float), count, file) != count || fclose(file))
+        fail("cannot write", name);
 }
 
 static float sigmoid(float value) { return 1 / (1 + expf(-value)); }
@@ -75,21 +77,24 @@ static void run_case(void) {
 
     /* w holds each layer's input matrices and recurrent matrices, then each layer's two kinds of bias. */
     size_t rows = 4 * H, matrices = D * rows * (I + H + (L - 1) * (D * H + H));
-    float *w = load("inputs/w.bin", matrices + biased * L * 2 * D * rows), *x = load("inputs/x.bin", T * B * I);
+    float *w = load("inputs/w.bin", matrices + biased * L * 2 * D * rows);
+    float *x = load("inputs/x.bin", T * B * I);
     float *hy = load("inputs/hx.bin", L * D * B * H), *cy = load("inputs/cx.bin", L * D * B * H);
     float *gates = zeros(rows, sizeof(float)), *layer_w = w;
 
     for (size_t layer = 0, width = I; layer < L; layer++) {
         float *y = zeros(T * B * D * H, sizeof(float));
         for (size_t d = 0; d < D; d++) {
-            const float *input_w = layer_w + d * rows * width, *recurrent_w = layer_w + rows * (D * width + d * H);
+            const float *input_w = layer_w + d * rows * width;
+            const float *recurrent_w = layer_w + rows * (D * width + d * H);
             size_t input_bias = matrices + (2 * layer * D + d) * rows, recurrent_bias = input_bias + D * rows;
             for (size_t b = 0; b < B; b++) {
                 float *h = hy + ((layer * D + d) * B + b) * H, *c = cy + ((layer * D + d) * B + b) * H;
                 for (size_t step = 0; step < lengths[b]; step++) {
                     size_t row = (d ? lengths[b] - 1 - step : step) * B + b;
                     for (size_t j = 0; j < rows; j++) {
-                        gates[j] = dot(input_w + j * width, x + row * width, width) + dot(recurrent_w + j * H, h, H);
+                        gates[j] = dot(input_w + j * width, x + row * width, width);
+                        gates[j] += dot(recurrent_w + j * H, h, H);
                         if (biased) gates[j] += w[input_bias + j] + w[recurrent_bias + j];
                     }
                     for (size_t j = 0; j < H; j++) { /* The gates are in the order i, f, g, o. */

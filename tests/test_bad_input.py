@@ -158,12 +158,13 @@ import numpy as np, psutil, rnnverify as rv
 net = rv.Network("lstm", input_size=1, hidden_size=256)
 x, w = np.zeros((2000, 200, 1), np.float32), np.zeros(net.weight_size, np.float32)
 huge = rv.Case.parse("lstm-i1000-h1000-b1000-t1000")
+many = range(1, 201)
 attempts = [
     lambda cpu=rv.cpu: cpu.forward(net, x, w),
     lambda host=rv.cuda.host: host.forward(net, x, w),
     huge.inputs,
     lambda verify=rv.verify: verify("cpu", huge),
-    lambda product=rv.product: product(cell="gru", hidden_size=range(1, 201), batch=range(1, 201), steps=range(1, 201)),
+    lambda product=rv.product: product(cell="gru", hidden_size=many, batch=many, steps=many),
 ]
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30, -1))
 for attempt in attempts:

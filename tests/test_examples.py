@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_the_examples_run_from_a_wheel(tmp_path):
-    """One test, so that the wheel is built and its kernels are compiled once however many workers there are."""
+    """One test, so that the wheel is built and compiled once however many workers there are."""
     pytest.importorskip("build")
     site, home = tmp_path / "site", shutil.copytree(ROOT / "examples", tmp_path / "home")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}

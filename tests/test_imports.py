@@ -70,7 +70,8 @@ def python(code, without=()):
 
 def test_importing_is_light():
     done = python(
-        "import rnnverify; print(sorted({'numpy', 'numba', 'scipy', 'torch', 'cuda', 'click'} & set(sys.modules)))"
+        "import rnnverify, rnnverify.plugin\n"
+        "print(sorted({'numpy', 'numba', 'scipy', 'torch', 'cuda', 'click'} & set(sys.modules)))"
     )
     assert done.stdout == "[]\n", done.stderr
 

@@ -34,8 +34,9 @@ def torch_like(
     if fixed:
         raise ValueError(f"torch_like cannot declare {', '.join(fixed)}: use rv.candidate for that")
     accepts = declared.pop("accepts", None) or (lambda case: True)
+    declared = {"variants": (), "convention": "standard"} | declared | _NEVER | {"weights": "torch"}
     declaration = Declaration(
-        **{"variants": (), "convention": "standard"} | declared | _NEVER | {"weights": "torch"},
+        **declared,
         cells=tuple(factories),
         accepts=lambda case: _torch_accepts(case) and accepts(case),
     )

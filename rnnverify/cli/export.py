@@ -41,7 +41,7 @@ def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
     One --case goes into FOLDER itself; otherwise each case gets a numbered folder. The kernel reads case.txt
     and inputs/NAME.bin, and writes results/NAME.bin. Then `rnnverify compare FOLDER` judges them.
     """
-    features = {
+    features: dict[str, Any] = {
         checks.choice("a feature", name, _FEATURES): option == "has"
         for option in ("has", "lacks")
         for name in listed(options[option])

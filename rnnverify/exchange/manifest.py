@@ -154,9 +154,8 @@ def _case_manifest(folder: Path, record: dict[str, Any]) -> CaseManifest:
             inside(folder, _table(table, name)["file"])
         for name in sorted(table.keys() | derived[part].keys()):
             if table.get(name) != derived[part].get(name):
-                raise ValueError(
-                    f"for its case, {part}.{name} must be {derived[part].get(name)}; got {table.get(name)!r:.200}"
-                )
+                due, got = derived[part].get(name), table.get(name)
+                raise ValueError(f"for its case, {part}.{name} must be {due}; got {got!r:.200}")
     return manifest
 
 

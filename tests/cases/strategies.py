@@ -49,7 +49,8 @@ def cases(draw, driver_only=False):
         roles = {"lstm": 3, "gru": 2}.get(cell, 1) * (1 + both)
         values |= {
             "convention": one_of("standard", "miopen", "onnxruntime", "migraphx"),
-            "dtype": one_of("f32", "f64", "f16", "bf16"), "data": one_of("normal", "saturating", "final", "miopen"),
+            "dtype": one_of("f32", "f64", "f16", "bf16"),
+            "data": one_of("normal", "saturating", "final", "miopen"),
             "absent": draw(st.sets(st.sampled_from(["hx", "cx", "hy", "cy", "dhy", "dcy", "dhx", "dcx"]))),
             "seed": one_of(0, 2**64 - 1), "calls": one_of(1, 3), "dropout_states": one_of(16384, 1),
             "reverse": not both and draw(st.booleans()), "clip": one_of(None, 1e-9, 2.5),

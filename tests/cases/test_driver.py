@@ -7,8 +7,9 @@ from tests.cases.strategies import cases
 
 # As MIOpen's tests print a failure, spacing included.
 PRINTED = (
-    "./bin/MIOpenDriver rnn_seq  -F 0  -m  lstm  --batch_size 6 --seq_len 15 --in_vec 7 --hid_h 13 --num_layer 3"
-    " -r 1 -b 1 -p 0 -a 2 --io_layout 3 --use_dropout 1 --dropout 0.25 --seq_len_array 1,0,3,4,2,0"
+    "./bin/MIOpenDriver rnn_seq  -F 0  -m  lstm  --batch_size 6 --seq_len 15 --in_vec 7 --hid_h 13"
+    " --num_layer 3 -r 1 -b 1 -p 0 -a 2 --io_layout 3 --use_dropout 1 --dropout 0.25"
+    " --seq_len_array 1,0,3,4,2,0"
 )
 # long, short, value, what changes in the case
 EVERY_FLAG = [
@@ -32,8 +33,13 @@ EVERY_FLAG = [
     ("rnnalgo", "a", "2", {"algorithm": 2}),
     ("use_dropout", "U", "1", {}),
     ("dropout", "P", "0.5", {}),
-    *((long, short, "1", {}) for long, short in zip(("iter", "verify", "wall", "time", "datatype", "dump_output"), "iVwtfo", strict=True)),
-]  # fmt: skip
+    ("iter", "i", "1", {}),
+    ("verify", "V", "1", {}),
+    ("wall", "w", "1", {}),
+    ("time", "t", "1", {}),
+    ("datatype", "f", "1", {}),
+    ("dump_output", "o", "1", {}),
+]
 DEFAULT = rv.Case.parse("tanh-i32-h32-nobias-miopen-packed-len10x4-miopen_data")
 
 

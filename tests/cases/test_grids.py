@@ -131,8 +131,8 @@ def test_miopen_is_both_of_miopens_grids():
     lists = [(1, 15, 14, 15, 14, 1), (1, 0, 3, 4, 2, 0), (1, 2, 3, 4), (4, 3, 2, 1), (4, 4, 4, 4), (1,)]
     seq_api = {
         case(
-            lengths, 6, absent, input_size=7, hidden_size=13, dropout=dropout, training=training, bidirectional=both,
-            algorithm=2, layout="batch_major", steps=15, states_5d=deep,
+            lengths, 6, absent, input_size=7, hidden_size=13, dropout=dropout, training=training,
+            bidirectional=both, algorithm=2, layout="batch_major", steps=15, states_5d=deep,
         )
         for lengths, absent, dropout, training, both, deep
         in itertools.product(lists, subsets("cx", "cy"), (0, 0.25), BOTH, BOTH, BOTH)

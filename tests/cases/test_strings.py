@@ -13,22 +13,47 @@ PINNED = {
     "lstm-i7-h40-l2-bi-f16-batch_major-len6.3.1": rv.Case(LSTM, (6, 3, 1), 6, "batch_major", "float16"),
     "gru-i3-h3-b2-t5": rv.Case(GRU, steps=5, batch=2),
     "gru-i3-h3-t16-len15.9.0-inference": rv.Case(GRU, (15, 9, 0), 16, training=False),
-    "gru-i3-h3-bf16-packed-len30to2by4.1x20": rv.Case(GRU, [*range(30, 1, -4), *[1] * 20], None, "packed", "bf16"),
+    "gru-i3-h3-bf16-packed-len30to2by4.1x20": rv.Case(
+        GRU, [*range(30, 1, -4), *[1] * 20], None, "packed", "bf16"
+    ),
     "gru-i3-h3-b10-t7-len_unsorted": rv.Case(GRU, (5, 7, 5, 2, 5, 3, 6, 4, 1, 4)),
-    "gru-i3-h3-nobias-skip-drop0.25-dropseed9-miopen-f64-len2-backward_data-no_hx+hy-5d-algo2-miopen_data": rv.Case(
+    "gru-i3-h3-nobias-skip-drop0.25-dropseed9-miopen-f64-len2"
+    "-backward_data-no_hx+hy-5d-algo2-miopen_data": rv.Case(
         rv.Network(
-            "gru", input_size=3, hidden_size=3, bias=False, skip_input=True, dropout=0.25, dropout_seed=9,
+            "gru",
+            input_size=3,
+            hidden_size=3,
+            bias=False,
+            skip_input=True,
+            dropout=0.25,
+            dropout_seed=9,
             convention="miopen",
         ),
-        [2], dtype="float64", passes="backward_data", absent=("hy", "hx"), states_5d=True, algorithm=2, data="miopen",
+        [2],
+        dtype="float64",
+        passes="backward_data",
+        absent=("hy", "hx"),
+        states_5d=True,
+        algorithm=2,
+        data="miopen",
     ),
     "tanh-i1-h2-reverse-clip0.5-act_affine_m1.5_2-len1-saturating-strided-nan_padding-calls3-seed4": rv.Case(
         rv.Network(
-            "tanh", input_size=1, hidden_size=2, reverse=True, clip=0.5, activations=[rv.Activation("Affine", -1.5, 2)]
+            "tanh",
+            input_size=1,
+            hidden_size=2,
+            reverse=True,
+            clip=0.5,
+            activations=[rv.Activation("Affine", -1.5, 2)],
         ),
-        [1], data="saturating", strided=True, nan_padding=True, calls=3, seed=4,
+        [1],
+        data="saturating",
+        strided=True,
+        nan_padding=True,
+        calls=3,
+        seed=4,
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("text", PINNED)
