@@ -72,7 +72,7 @@ class Node:
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
 
     def result(self, outputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """What a candidate returns, from the node's named outputs in order, or from Y, Y_h and Y_c by name."""
+        """What a candidate returns, from the named outputs in order, or from Y, Y_h and Y_c by name."""
         names = [name for name in self.outputs if name]
         if not isinstance(outputs, Mapping):
             if len(outputs) != len(names):

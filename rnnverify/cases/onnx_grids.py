@@ -12,28 +12,30 @@ from rnnverify.onnx import schema
 from rnnverify.onnx.activation_lists import read_activations
 
 # Bounded and unbounded functions take turns, which keeps a cell of neighbours in range in the half types.
+# LeakyRelu and Elu follow signed functions, or c would never reach their negative side.
 # Every parameter differs from its default and is exact in every type.
 _FUNCTIONS = (
     Activation("Sigmoid"),
-    Activation("LeakyRelu", 0.25),
+    Activation("Relu"),
     Activation("Tanh"),
-    Activation("Affine", 0.375, 0.25),
+    Activation("LeakyRelu", 0.25),
+    Activation("HardSigmoid", 0.3125, 0.4375),
     Activation("Softplus"),
     Activation("Softsign"),
     Activation("Elu", 0.75),
-    Activation("HardSigmoid", 0.3125, 0.4375),
-    Activation("ThresholdedRelu", 0.125),
+    Activation("Affine", 0.375, 0.25),
     Activation("ScaledTanh", 0.875, 1.25),
-    Activation("Relu"),
+    Activation("ThresholdedRelu", 0.125),
 )
 _WITH_DEFAULTS = tuple(map(Activation, ("HardSigmoid", "LeakyRelu", "Elu", "ThresholdedRelu")))
 # Binds on about half of the pre-activations.
 _CLIP = 0.625
 _SHARED: dict[str, Any] = {
-    "input_size": 3,
-    "hidden_size": 5,
-    "batch": 3,
-    "steps": 4,
+    "input_size": 4,
+    "hidden_size": 7,
+    "batch": 5,
+    "steps": 3,  # Under an unbounded gate the state can square at each step.
+    "seed": 2,  # With this data every option shows in the results of every case that has it.
     "dtype": tuple(DTYPES),
     "training": BOTH,
     "layout": schema.LAYOUTS,
@@ -93,7 +95,7 @@ def _operator(cell: str) -> list[Axes]:
 
 def _projections() -> Axes:
     options = _SHARED | _OWN["lstm"] | {"layout": (*schema.LAYOUTS, "packed"), "hy": BOTH}
-    return Axes.of(2, (), cell="lstm", proj_size=(1, 4), num_layers=(1, 2), **options)
+    return Axes.of(2, (), cell="lstm", proj_size=(1, 6), num_layers=(1, 2), **options)
 
 
 def migraphx() -> list[Axes]:

@@ -1,0 +1,96 @@
+"""A node of a real ONNX model as a case with the model's own weights."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnverify.cases.case import Case
+from rnnverify.cases.data import Inputs
+from rnnverify.cases.lengths import KINDS, make_lengths
+from rnnverify.onnx import schema
+from rnnverify.onnx.attributes import read_layer
+from rnnverify.onnx.constants import NotConstant
+from rnnverify.onnx.models import ModelNode
+
+
+class Uncheckable(Exception):
+    """No case stands for this node."""
+
+
+class NodeCase(NamedTuple):
+    """`own` holds the inputs that the model fixes: w, and any constant state."""
+
+    case: Case
+    own: dict[str, np.ndarray]
+
+    def inputs(self) -> Inputs:
+        return self.case.inputs().replace(**self.own)
+
+
+def node_case(node: ModelNode, convention: str, *, batch: int, steps: int) -> NodeCase:
+    """`batch` and `steps` stand in for sizes that the model leaves open. A damaged file raises `ValueError`
+    or `OSError`; a node that is invalid, or whose weights are not in the file, raises `Uncheckable`."""
+    if node.op_type not in schema.OPERATORS:
+        raise Uncheckable("only ONNX's own RNN, GRU and LSTM are known")
+    if missing := [role for role in ("X", "W", "R") if role not in node.inputs]:
+        raise Uncheckable(f"the node is invalid: it lacks {', '.join(missing)}")
+    try:
+        tensors = {role: node.constant(role) for role in schema.WEIGHTS if role in node.inputs}
+    except NotConstant as reason:
+        raise Uncheckable(str(reason)) from None
+    for role in node.inputs.keys() & {"sequence_lens", *schema.STATES}:
+        with contextlib.suppress(NotConstant):
+            tensors[role] = node.constant(role)
+    try:
+        return _with_tensors(node, tensors, convention, batch, steps)
+    except (TypeError, ValueError) as error:
+        raise Uncheckable(f"the node is invalid: {error}") from None
+
+
+def _with_tensors(
+    node: ModelNode, tensors: dict[str, np.ndarray], convention: str, batch: int, steps: int
+) -> NodeCase:
+    attributes = node.attributes
+    network, layout, w = read_layer(node.op_type, attributes, tensors, convention)
+    states = {role: tensors[role] for role in schema.STATES if role in tensors}
+    lengths: Any = tensors.get("sequence_lens")
+
+    shape = node.scope.shape(node.inputs["X"]) or (None,) * 3
+    if len(shape) != 3 or shape[2] not in (None, network.input_size):
+        raise ValueError(f"X must have three axes, the last of size {network.input_size}; got {shape}")
+    fixed_steps, fixed_batch = shape[:2] if layout == "seq_major" else shape[1::-1]
+    if lengths is not None:
+        batch, steps = lengths.size, max(steps, int(lengths.max(initial=0)))
+    for state in states.values():
+        batch = state.size // network.output_width
+    batch, steps = fixed_batch or batch, fixed_steps or steps
+
+    present = node.inputs | node.outputs
+    case = Case(
+        network,
+        lengths,
+        steps,
+        layout,
+        str(w.dtype),
+        training=False,
+        batch=batch,
+        absent=[ours for role, ours in (schema.STATES | schema.OUTPUTS).items() if role not in present],
+        listed_activations=len(attributes["activations"]) if "activations" in attributes else None,
+    )
+    if lengths is None and "sequence_lens" in present:
+        case = case.replace(lengths=_varied_lengths(batch, steps))
+
+    own = {"w": w}
+    for role, state in states.items():
+        needed = schema.tensor_shape(role, network, steps, batch, layout)
+        if (state.shape, state.dtype) != (needed, w.dtype):
+            raise ValueError(f"{role} must be {w.dtype} of shape {needed}; got {state.dtype} {state.shape}")
+        own[schema.STATES[role]] = state.transpose(schema.state_axes(layout)).copy()
+    return NodeCase(case, own)
+
+
+def _varied_lengths(batch: int, steps: int) -> tuple[int, ...]:
+    kinds = ("unsorted", "ragged", "short", "full")
+    kind = next(kind for kind in kinds if batch >= KINDS[kind][0] and steps >= KINDS[kind][1])
+    return make_lengths(kind, batch, steps)

@@ -1,0 +1,117 @@
+"""The recurrent nodes of a model file."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnnverify import memory
+from rnnverify.onnx.constants import NotConstant, Scope, one_line, onnx, subgraphs
+from rnnverify.onnx.schema import OPERATORS
+
+_STANDARD_DOMAINS = ("", "ai.onnx")
+# Other domains' relatives, such as onnxruntime's DynamicQuantizeLSTM, must not go unmentioned.
+_RECURRENT = re.compile("|".join(OPERATORS))
+_MAX_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class ModelNode:
+    """`name` is the node's, or else its first output's, after those of the nodes whose subgraphs hold it."""
+
+    name: str
+    proto: Any
+    scope: Scope
+
+    @property
+    def op_type(self) -> str:
+        node = self.proto
+        return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {a.name: onnx.helper.get_attribute_value(a) for a in self.proto.attribute}
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The graph's name for each input that is given."""
+        return _named(OPERATORS[self.op_type].inputs, self.proto.input)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return _named(OPERATORS[self.op_type].outputs, self.proto.output)
+
+    def constant(self, role: str) -> np.ndarray:
+        """The value of an input such as W."""
+        try:
+            return self.scope.constant(self.inputs[role])
+        except NotConstant as reason:
+            raise NotConstant(f"{role} is not known from the file: {reason}") from None
+
+
+def _named(roles: tuple[str, ...], names: Any) -> dict[str, str]:
+    return {role: name for role, name in zip(roles, names, strict=False) if name}
+
+
+def recurrent_nodes(path: str | os.PathLike[str]) -> list[ModelNode]:
+    """Those of the main graph, of subgraphs, and of each call of a function. External data is read later,
+    and only the tensors that are asked for."""
+    path = Path(path)
+    model = _inlined(_load(path), path)
+    # Inferred shapes only choose the sizes that are checked, so a model that defeats inference can do without.
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    nodes = list(_walk(model.graph, Scope(model.graph, model, path), ""))
+    if not nodes:
+        raise ValueError(f"{path} has no RNN, GRU or LSTM node")
+    return nodes
+
+
+def _load(path: Path) -> Any:
+    from google.protobuf.message import DecodeError
+
+    size = path.stat().st_size
+    if size >= _MAX_BYTES:
+        raise ValueError(f"{path} is not an ONNX model: it has {size:,} bytes, and the format ends at 2 GiB")
+    memory.require_host(f"reading {path}", 5 * size)
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError:
+        raise ValueError(f"{path} is truncated or is not an ONNX model") from None
+    # A file that was cut between two fields still parses. Before IR version 3 the opset went unsaid.
+    if not model.HasField("graph") or (model.ir_version >= 3 and not model.opset_import):
+        raise ValueError(f"{path} is truncated or is not an ONNX model: it lacks a graph or an opset")
+    if not model.opset_import:
+        model.opset_import.add(version=1)
+    return model
+
+
+def _inlined(model: Any, path: Path) -> Any:
+    from onnx.inliner import inline_local_functions
+
+    if not model.functions:
+        return model
+    # A function may name another opset only if its operators mean the same there, yet the inliner skips it.
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+    for opset in (opset for function in model.functions for opset in function.opset_import):
+        if opset.domain not in versions:
+            model.opset_import.append(opset)
+        opset.version = versions.setdefault(opset.domain, opset.version)
+    try:
+        return inline_local_functions(model)
+    except (onnx.checker.ValidationError, RuntimeError) as error:
+        raise ValueError(f"the functions of {path} cannot be expanded: {one_line(error)}") from None
+
+
+def _walk(graph: Any, scope: Scope, prefix: str) -> Iterator[ModelNode]:
+    for node in graph.node:
+        name = prefix + (node.name or next(filter(None, node.output), node.op_type))
+        if _RECURRENT.search(node.op_type):
+            yield ModelNode(name, node, scope)
+        for attribute, body in subgraphs(node):
+            yield from _walk(body, scope.inner(body), f"{name} > {attribute} > ")
