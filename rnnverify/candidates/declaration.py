@@ -10,7 +10,7 @@ from rnnverify.cases.case import OUTPUTS, Case
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.dtypes import dtype_name
 from rnnverify.layouts import LAYOUTS
-from rnnverify.network import CELLS, GATE_NAMES, VARIANTS
+from rnnverify.network import CELLS, GATE_NAMES, VARIANTS, Network
 
 WEIGHT_FORMS = ("flat", "torch", "onnx")
 
@@ -113,6 +113,11 @@ class Declaration:
         if self.accepts is not None and not self.accepts(case):
             return "cases that it does not accept"
         return None
+
+    def gate_orders(self, network: Network) -> tuple[str, str]:
+        """Our order of the network's gates, and the candidate's."""
+        ours = "".join(network.gate_names)
+        return ours, next((order for order in self.gate_order if sorted(order) == sorted(ours)), ours)
 
     def owed(self, case: Case) -> tuple[str, ...]:
         """The outputs that the candidate must return."""

@@ -1,12 +1,12 @@
 """Candidates by name."""
 
-import os
-import sys
+from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 from rnnverify import checks
+from rnnverify.candidates.loading import load_object
 from rnnverify.candidates.protocol import Candidate, candidate
 
 # Each names a function that builds the candidate, so that only its own libraries are loaded.
@@ -38,12 +38,4 @@ def _built_in(name: str) -> Candidate:
 
 
 def _imported(name: str) -> Candidate:
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    module, _, attribute = name.partition(":")
-    try:
-        found = resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
-    except Exception as error:
-        raise ValueError(f"candidate {name!r} cannot be loaded: {type(error).__name__}: {error}") from error
-    loaded = as_candidate(found)
-    return Candidate(loaded.function, loaded.declaration, name, loaded.detail, loaded.run_many)
+    return replace(as_candidate(load_object("candidate", name)), name=name)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from rnnverify import checks, memory
 from rnnverify.activations import Activation
 from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
+from rnnverify.cases.covering import Rule, covering_rows
 from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.dtypes import dtype_name
 from rnnverify.network import DEFAULT_ACTIVATIONS, Network
@@ -20,7 +21,6 @@ AXES = (*NETWORK_FIELDS, *(field.name for field in fields(Case)[1:]), *STATES)
 AXIS_DEFAULTS = DEFAULTS | dict.fromkeys(STATES, True) | {"input_size": 3, "hidden_size": 4}
 _DEFAULT_BATCH, _DEFAULT_STEPS = 3, 5
 _BYTES_PER_CASE = 1200
-_MAX_COMBINATIONS = 500_000
 
 
 def _lengths_fit_batch(lengths: Any, batch: int | None) -> bool:
@@ -48,7 +48,6 @@ def _activations_fit(activations: Any, cell: str, bidirectional: bool) -> bool:
     return activations is None or len(activations) in (roles, roles * (1 + bidirectional))
 
 
-Rule = tuple[tuple[str, ...], Callable[..., bool]]
 _RULES: tuple[Rule, ...] = (
     (("skip_input", "input_size", "hidden_size"), lambda skip, inputs, units: not skip or inputs == units),
     (("reverse", "bidirectional"), lambda reverse, both: not (reverse and both)),
@@ -138,7 +137,7 @@ def _rows(
     binding = [rule for rule in rules if not all(itertools.starmap(rule[1], _tuples(values, rule[0])))]
     fixed = {name: options[0] for name, options in values.items()}
     if strength is not None and len(varied) > strength:
-        rows: Iterable[dict[str, Any]] = _covering(values, varied, strength, binding)
+        rows: Iterable[dict[str, Any]] = covering_rows(values, varied, strength, binding)
     else:
         count = copies * math.prod(len(values[name]) for name in varied)
         memory.require_host(f"a grid of {count:,} cases", count * _BYTES_PER_CASE)
@@ -165,31 +164,6 @@ def _possible_values(values: dict[str, tuple], rules: tuple[Rule, ...]) -> dict[
                 values[name] = tuple(value for value in values[name] if value in used)
         if values == before:
             return values
-
-
-def _covering(
-    values: dict[str, tuple], varied: list[str], strength: int, rules: list[Rule]
-) -> list[dict[str, Any]]:
-    from covertable.main import Controller
-
-    counts = [1] + [0] * strength
-    for name in varied:
-        counts[1:] = [more + fewer * len(values[name]) for fewer, more in itertools.pairwise(counts)]
-    if counts[-1] > _MAX_COMBINATIONS:
-        raise memory.TooLarge(
-            f"the grid has {counts[-1]:,} combinations to cover; the limit is {_MAX_COMBINATIONS:,}"
-        )
-
-    def constraint(names: tuple[str, ...], holds: Callable[..., bool]) -> dict[str, Any]:
-        return {
-            "operator": "fn",
-            "requires": [name for name in names if name in varied],
-            "evaluate": lambda row: holds(*(values[name][row.get(name, 0)] for name in names)),
-        }
-
-    factors = {name: list(range(len(values[name]))) for name in varied}
-    controller = Controller(factors, strength=strength, constraints=[constraint(*rule) for rule in rules])
-    return [{name: values[name][index] for name, index in row.items()} for row in controller.make()]
 
 
 @lru_cache(maxsize=4096)

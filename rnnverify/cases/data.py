@@ -129,15 +129,15 @@ def _saturate(network: Network, arrays: dict[str, np.ndarray]) -> None:
             if network.skip_input:
                 arrays["x"][..., 0] = 0
         return
-    # (gate, unit, sign). A gate is shut only where other units are left to carry a signal.
+    # (gate, unit, sign). With few units, only gates that let a signal through are pinned.
     pinned = {
         "tanh": [(0, 0, 1), (0, -1, -1)],
-        "lstm": [(0, 0, 1), (1, 0, 1), (2, -1, -1)],
-        "gru": [(1, 0, 1), (0, -1, -1)],
+        "lstm": [(0, 0, 1), (1, 0, 1), (3, 0, 1), (2, -1, -1)],
+        "gru": [(1, 0, 1), (2, 1, 1), (0, -1, -1)],
     }
     for layer in range(network.num_layers if network.bias else 0):
         for gate, unit, sign in pinned[network.cell]:
-            if units > 2 or (sign > 0 and network.gates > 1):
+            if units > 2 or (sign > 0 and gate < 2 and network.gates > 1):
                 views["input_bias", layer][:, gate, unit] = sign * _SATURATING_BIAS
 
 

@@ -1,20 +1,22 @@
 """The axes of the grids that come with the package. A grid is the cases of one or more `Axes`."""
 
-from rnnverify.cases.axes import Axes
+from rnnverify.cases.axes import STATES, Axes
 from rnnverify.dtypes import DTYPES
 from rnnverify.layouts import LAYOUTS
-from rnnverify.network import CELLS
 
 BOTH = (False, True)
+# A covering array gives an axis its first value wherever it is free to, so what checks most comes first.
+_ON_FIRST = (True, False)
+_CELLS = ("lstm", "gru", "tanh", "relu")
 _STRUCTURE = {
-    "cell": CELLS,
-    "bidirectional": BOTH,
-    "bias": BOTH,
-    "training": BOTH,
+    "cell": _CELLS,
+    "bidirectional": _ON_FIRST,
+    "bias": _ON_FIRST,
+    "training": _ON_FIRST,
     "layout": LAYOUTS,
     "dtype": tuple(DTYPES),
 }
-_OPTIONS = {"skip_input": BOTH, "dropout": (0.0, 0.25), "hx": BOTH, "cx": BOTH, "hy": BOTH, "cy": BOTH}
+_OPTIONS = {"skip_input": BOTH, "dropout": (0.0, 0.25), **dict.fromkeys(STATES, _ON_FIRST)}
 
 
 def smoke() -> list[Axes]:
@@ -23,19 +25,19 @@ def smoke() -> list[Axes]:
 
 
 def standard() -> list[Axes]:
-    widths = (1, 7, 16, 21)
+    widths = (7, 16, 21, 1)
     return [
         Axes.of(
             3,
             (),
             **_STRUCTURE,
             **_OPTIONS,
-            num_layers=(1, 2, 3),
+            num_layers=(2, 3, 1),
             input_size=widths,
             hidden_size=widths,
-            batch=(1, 3, 8),
-            steps=(1, 5, 12),
-            lengths=[None, "ragged", "unsorted", "zero", "short"],
+            batch=(3, 8, 1),
+            steps=(5, 12, 1),
+            lengths=["ragged", None, "unsorted", "zero", "short"],
             data=("normal", "saturating", "final"),
             strided=BOTH,
             calls=(1, 3),
@@ -46,7 +48,7 @@ def standard() -> list[Axes]:
 
 def sizes() -> list[Axes]:
     """Libraries pick kernels by size class, so hidden size and batch cross all classes, ragged or not."""
-    common = {"dtype": tuple(DTYPES), "cell": CELLS, "bidirectional": BOTH, "lengths": [None, "ragged"]}
+    common = {"dtype": tuple(DTYPES), "cell": _CELLS, "bidirectional": _ON_FIRST, "lengths": [None, "ragged"]}
     classes = Axes.of(
         3,
         (),
@@ -102,7 +104,7 @@ def large() -> list[Axes]:
         "lengths",
         "dropout",
     )
-    return [Axes.of(None, (), cell=CELLS, **dict(zip(names, shape, strict=True))) for shape in shapes]
+    return [Axes.of(None, (), cell=_CELLS, **dict(zip(names, shape, strict=True))) for shape in shapes]
 
 
 def miopen() -> list[Axes]:

@@ -15,7 +15,7 @@ def reorder_gates(network: Network, w: Any, source: str, target: str) -> np.ndar
             raise ValueError(f"{name} must order the gates {''.join(network.gate_names)}; got {order!r}")
     layout = weight_layout(network)
     result = layout.checked(w).copy()
-    for (kind, _), view in layout.views(result).items():
+    for (kind, _), view in layout.views(result).items() if source != target else ():
         if kind not in ("peephole", "projection"):
             view[...] = view[:, [source.index(gate) for gate in target]]
     return result

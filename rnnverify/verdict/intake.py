@@ -21,16 +21,10 @@ from rnnverify.verdict.reference import Tensors, split_reserve, to_tensor
 _LOG_ODDS = math.log(2e9)
 
 
-def _gate_orders(case: Case, declaration: Declaration) -> tuple[str, str] | None:
-    ours = "".join(case.network.gate_names)
-    return next(((ours, order) for order in declaration.gate_order if sorted(order) == sorted(ours)), None)
-
-
 def _weights_for(case: Case, declaration: Declaration, w: np.ndarray) -> Any:
     if declaration.weights != "flat":
         return (layouts.to_state_dict if declaration.weights == "torch" else layouts.to_onnx)(case.network, w)
-    orders = _gate_orders(case, declaration)
-    return w.copy() if orders is None else layouts.reorder_gates(case.network, w, *orders)
+    return layouts.reorder_gates(case.network, w, *declaration.gate_orders(case.network))
 
 
 class Handover:
@@ -85,8 +79,8 @@ def read_result(case: Case, declaration: Declaration, returned: Any) -> Result:
         if (array := _checked(case, name, returned.get(name), case.shape(name), result)) is not None:
             if name in ("y", "dx") and declaration.padding is not None and case.sequences.has_padding:
                 result.faults += _padding_faults(case, name, array, declaration.padding)
-            if name == "dw" and (orders := _gate_orders(case, declaration)):
-                array = layouts.reorder_gates(network, array, *orders[::-1])
+            if name == "dw" and declaration.gate_order:
+                array = layouts.reorder_gates(network, array, *declaration.gate_orders(network)[::-1])
             result.tensors[name] = to_tensor(case, name, array)
     if case.training and returned.get("reserve") is not None:
         shape = (layouts.reserve_size(network, rows, case.dtype),)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rnnverify import memory
 from rnnverify.arrays import to_numpy
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
@@ -23,6 +24,8 @@ from rnnverify.verdict.trial import judge_result
 
 # A batch for `Candidate.run_many` closes at this many cases or elements.
 _BATCH_CASES, _BATCH_ELEMENTS = 128, 2_000_000
+# The candidate's results, the reference, a twin and the twins' errors, all in float64.
+_BYTES_PER_ELEMENT = 7 * 8
 
 
 def verify(
@@ -60,6 +63,10 @@ def verify_many(
 ) -> Iterator[Report]:
     """A report for each case, in order, with many cases to a call where the candidate can. Nothing is shrunk."""
     examiner = Examiner(as_candidate(candidate), Rule(rule, rtol, atol))
+    return _reports(examiner, cases)
+
+
+def _reports(examiner: Examiner, cases: Iterable[Case]) -> Iterator[Report]:
     declared = (_as_declared(case, examiner.candidate.declaration) for case in cases)
     for batch in _batches(declared, _BATCH_CASES if examiner.candidate.run_many else 1):
         done = _run_together(examiner, batch) if examiner.candidate.run_many else {}
@@ -115,6 +122,7 @@ def _as_declared(case: Any, declaration: Declaration) -> Case:
         case = Case.parse(case)
     if not isinstance(case, Case):
         raise TypeError(f"case must be an rnnverify.Case or a case string; got {type(case).__name__}")
+    memory.require_host(f"checking {case}", _BYTES_PER_ELEMENT * _elements(case))
     return case.under(declaration.convention) if declaration.convention else case
 
 
@@ -134,13 +142,23 @@ def _checked_inputs(case: Case, inputs: Inputs) -> Inputs:
     return Inputs(**arrays)
 
 
+def _elements(case: Case) -> int:
+    """In a case's inputs, outputs and buffers."""
+    network = case.network
+    buffers = 3 * workspace_size(network, case.sequences.rows) if case.training else 0
+    return (
+        buffers
+        + network.weight_size
+        + math.prod(case.sequences.shape(network.input_size + network.output_width))
+    )
+
+
 def _batches(cases: Iterable[Case], most: int) -> Iterator[list[Case]]:
     batch: list[Case] = []
     elements = 0
     for case in cases:
         batch.append(case)
-        size = 3 * workspace_size(case.network, case.sequences.rows) + math.prod(case.shape("x"))
-        elements += case.calls * (size + 2 * case.network.weight_size)
+        elements += case.calls * _elements(case)
         if len(batch) == most or elements > _BATCH_ELEMENTS:
             yield batch
             batch, elements = [], 0

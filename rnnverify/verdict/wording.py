@@ -27,9 +27,12 @@ def _start(case: Case, place: Place) -> str:
 
 
 def repeat_command(report: Report) -> str:
-    command = shlex.join(
-        ["rnnverify", "check", report.candidate, "--case", str(report.smallest or report.case)]
-    )
+    case = str(report.smallest or report.case)
+    if "::" in report.candidate:  # A pytest test that broke before it named a candidate.
+        return shlex.join(["pytest", report.candidate, f"--rnn-case={case}"])
+    if report.candidate == "files":
+        return shlex.join(["rnnverify", "export", "FOLDER", "--case", case])
+    command = shlex.join(["rnnverify", "check", report.candidate, "--case", case])
     return command if report.rule == "calibrated" else f"{command} --rule {report.rule}"
 
 
