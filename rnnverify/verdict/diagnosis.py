@@ -38,12 +38,12 @@ def report_on(examiner: Examiner, case: Case, decision: Decision) -> Report:
     )
     if not excesses:
         return report
-    return replace(
-        report,
-        place=locate(case, excesses, set(tensors)),
-        explanation=explain(trial, candidate.declaration, examiner.rule) if decision.status == "fail" else "",
-        heat_maps=_heat_maps(case, excesses),
-    )
+    with np.errstate(all="ignore"):
+        explanation = (
+            explain(trial, candidate.declaration, examiner.rule) if decision.status == "fail" else ""
+        )
+    place, heat_maps = locate(case, excesses, set(tensors)), _heat_maps(case, excesses)
+    return replace(report, place=place, explanation=explanation, heat_maps=heat_maps)
 
 
 def mismatches_of(trial: Trial) -> tuple[Mismatch, ...]:

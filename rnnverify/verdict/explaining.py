@@ -18,6 +18,8 @@ from rnnverify.verdict.trial import Trial
 Arrays = dict[str, np.ndarray]
 _KNOWN_ORDERS = {"ifgo": " (PyTorch's and cuDNN's)", "iofg": " (ONNX's)", "rzn": " (PyTorch's and cuDNN's)"}
 _TF32_DROPPED_BITS = 13
+# The least cosine between the candidate's errors and those that rounding x and w to TF32 causes.
+_RESEMBLANCE = 0.4
 
 
 @dataclass(frozen=True)
@@ -40,25 +42,22 @@ def explain(trial: Trial, declaration: Declaration, rule: Rule) -> str:
         case = case.replace(passes="forward")
         inputs = inputs.replace(dy=None, dhy=None, dcy=None)
     actual = {name: tensors[name] for name in case.wanted if name in tensors}
-    distance = _distance(actual, Reference(case, inputs, trial.result.own_mask))
+    mask = trial.result.own_mask
+    ours = Reference(case, inputs, mask)
+    distance = np.linalg.norm(_errors(actual, ours))
     outputs = {name: from_tensor(case, name, tensor) for name, tensor in actual.items()}
     for reading in _readings(case, inputs):
         reference = Reference(
-            reading.case,
-            reading.inputs,
-            trial.result.own_mask if reading.case.lengths == case.lengths else None,
+            reading.case, reading.inputs, mask if reading.case.lengths == case.lengths else None
         )
         seen = {name: to_tensor(reading.case, name, array) for name, array in reading.reread(outputs).items()}
-        if _distance(seen, reference) < distance / 4:
+        if np.linalg.norm(_errors(seen, reference)) < distance / 2:
             comparison = rule.compare(reference, declaration, seen)
             if not comparison.excesses and not comparison.doubt:
                 return reading.text
-    return _narrower_operands(case, inputs, actual, distance, declaration, trial.result.own_mask)
-
-
-def _distance(actual: Tensors, reference: Reference) -> float:
-    expected = reference.finish(reference.forward())
-    return sum(float(np.square(tensor - expected[name]).sum()) for name, tensor in actual.items())
+    if _is_tf32(ours, inputs, actual, declaration):
+        return "TF32 products where float32 was promised (if that is meant, declare tf32=True)"
+    return ""
 
 
 def _readings(case: Case, inputs: Inputs) -> Iterator[Reading]:
@@ -171,31 +170,28 @@ def _other_directions(case: Case, inputs: Inputs) -> Iterator[Reading]:
         yield Reading(text, case, inputs.replace(w=_edited(case, inputs.w, edit), **swapped), reread)
 
 
-def _narrower_operands(
-    case: Case,
-    inputs: Inputs,
-    actual: Tensors,
-    distance: float,
-    declaration: Declaration,
-    mask: np.ndarray | None,
-) -> str:
-    """Small errors of any cause fit TF32's limits, so rounding x and w must also explain part of them."""
+def _errors(actual: Tensors, reference: Reference) -> np.ndarray:
+    expected = reference.finish(reference.forward())
+    return np.concatenate([(tensor - expected[name]).reshape(-1) for name, tensor in actual.items()])
+
+
+def _is_tf32(reference: Reference, inputs: Inputs, actual: Tensors, declaration: Declaration) -> bool:
+    """Small errors of any cause fit TF32's limits, so they must also resemble those of TF32 operands."""
+    case = reference.case
     if case.dtype != "float32" or declaration.tf32:
-        return ""
-    half_step = 1 << _TF32_DROPPED_BITS - 1
-    for offset in (half_step, 0):  # To nearest, and towards zero.
-        x, w = (
-            (
-                (np.ascontiguousarray(array).view(np.uint32) + offset)
-                >> _TF32_DROPPED_BITS
-                << _TF32_DROPPED_BITS
-            ).view(np.float32)
-            for array in (inputs.x, inputs.w)
+        return False
+    errors = _errors(actual, reference)
+    for offset in (1 << _TF32_DROPPED_BITS - 1, 0):  # To nearest, and towards zero.
+
+        def narrow(array: np.ndarray, offset: int = offset) -> np.ndarray:
+            bits = np.ascontiguousarray(array).view(np.uint32) + offset
+            return (bits >> _TF32_DROPPED_BITS << _TF32_DROPPED_BITS).view(np.float32)
+
+        w = _edited(case, inputs.w, lambda kind, _, view: view if view.ndim == 3 else narrow(view))
+        effect = errors - _errors(
+            actual, Reference(case, inputs.replace(x=narrow(inputs.x), w=w), reference.mask)
         )
-        if _distance(actual, Reference(case, inputs.replace(x=x, w=w), mask)) < 0.9 * distance:
-            comparison = Rule().compare(
-                Reference(case, inputs, mask), replace(declaration, tf32=True), actual
-            )
-            if not comparison.excesses and not comparison.doubt:
-                return "TF32 products where float32 was promised (if that is meant, declare tf32=True)"
-    return ""
+        if effect @ errors > _RESEMBLANCE * np.linalg.norm(effect) * np.linalg.norm(errors):
+            comparison = Rule().compare(reference, replace(declaration, tf32=True), actual)
+            return not comparison.excesses and not comparison.doubt
+    return False

@@ -48,7 +48,7 @@ def swapped_weights(case, inputs):
             "directions swapped in the halves of y",
         ),
         ("tanh-i3-h5-len4.2", reading(lambda: {"reverse": True}), "opposite direction"),
-        ("lstm-i3-h5-clip0.5-len4.2", reading(lambda: {"clip": None}), "clip ignored"),
+        ("lstm-i3-h5-clip0.5-len4.2", reading(lambda: {"clip": None}), "the migraphx convention"),
         ("lstm-i3-h5-len4.2", FAULTS["dcy_ignored"].candidate(), "dcy ignored"),
     ],
 )
