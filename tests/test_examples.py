@@ -33,7 +33,7 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     assert "PASS" in run("rnnverify", "check", "numpy_kernel:lstm", "--grid", "smoke")
     assert " passed" in run(python, "-m", "pytest", "numpy_kernel.py")
     assert "PASS" in run("rnnverify", "check", "torch_module:gru", "-n", "0")
-    assert "PASS" in run(python, "onnx_runtime.py")
+    assert "cases passed" in run(python, "onnx_runtime.py")
 
     failure = run("rnnverify", "check", "broken_kernel:rnn", "--html", "report.html", status=1)
     assert "reverse direction" in failure and "reverse direction" in (home / "report.html").read_text()
