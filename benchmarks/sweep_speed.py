@@ -46,6 +46,7 @@ def torch_loop(cases: list[rv.Case], device: str) -> float:
 
     torch.backends.cudnn.allow_tf32 = False
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # More threads only slow such tiny cases down.
 
     def results(module: torch.nn.Module, x: torch.Tensor, lengths: list[int]) -> list[torch.Tensor]:
         x = x.requires_grad_()

@@ -1,5 +1,7 @@
 """The command line. Exit status: 0 if green, 1 if not, 2 for wrong use."""
 
+import io
+import sys
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,3 +46,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="rnnverify")
 def main() -> None:
     """Tells you whether an RNN, LSTM or GRU kernel is right and, if not, where."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A verdict must not be lost to the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")

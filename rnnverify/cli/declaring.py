@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from rnnverify.cli.options import _together as together
-from rnnverify.sweep.selection import _listed as listed
+from rnnverify.cli.options import together as together
+from rnnverify.sweep.selection import listed as listed
 
 declaration_options = together(
     click.option(

@@ -12,7 +12,7 @@ from rnnverify.report.writing import ReportFiles
 @click.argument("shards", metavar="REPORT.json...", nargs=-1, required=True)
 @report_options
 def command(shards: tuple[str, ...], **paths: str | None) -> None:
-    """Join the JSON reports of all the shards of a run, and give its verdict."""
+    """Join the JSON reports of a run's shards into its verdict."""
     if len(set(shards)) < len(shards):
         raise ValueError(f"{max(shards, key=shards.count)} is given twice")
     files = ReportFiles(shards, **paths)

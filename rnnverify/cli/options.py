@@ -13,7 +13,7 @@ from rnnverify.verdict.findings import Report
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _together(*options: Decorator) -> Decorator:
+def together(*options: Decorator) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             function = option(function)
@@ -23,7 +23,7 @@ def _together(*options: Decorator) -> Decorator:
 
 
 # These give the command the arguments rule, rtol and atol.
-rule_options = _together(
+rule_options = together(
     click.option(
         "--rule",
         type=click.Choice(["calibrated", "miopen", "allclose"], case_sensitive=False),
@@ -35,7 +35,7 @@ rule_options = _together(
     click.option("--atol", type=click.FloatRange(min=0), help="The absolute limit of --rule allclose."),
 )
 # These give it json, html and junit, for `ReportFiles`.
-report_options = _together(
+report_options = together(
     click.option("--json", metavar="FILE", help="Write every result as JSON."),
     click.option("--html", metavar="FILE", help="Write a self-contained page."),
     click.option("--junit", metavar="FILE", help="Write JUnit XML."),
@@ -51,8 +51,6 @@ def finish(results: Run | Iterable[Report], files: ReportFiles | None = None) ->
     finally:
         click.echo(terminal.failures(run) + terminal.summary(run), nl=False)
         if run.seconds:
-            click.echo(
-                f"{'time':<13}{run.seconds:.1f} s, {len(run.reports) / run.seconds:,.0f} cases a second"
-            )
+            click.echo(f"{'time':<13}{run.seconds:.1f} s")
         click.secho(terminal.verdict_line(run), fg="green" if run.green else "red", bold=True)
     raise click.exceptions.Exit(0 if run.green else 1)

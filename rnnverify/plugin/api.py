@@ -23,7 +23,7 @@ class NotCorrect(AssertionError):
     rnn_report: Report
 
 
-class NotSupported(pytest.skip.Exception, unittest.SkipTest):
+class NotSupported(pytest.skip.Exception, unittest.SkipTest):  # type: ignore[name-defined]
     """The status is unsupported. pytest and unittest skip the test; elsewhere it is an ordinary exception."""
 
     rnn_report: Report

@@ -93,6 +93,7 @@ class Checking:
     ) -> Generator[None, Any, Any]:
         error = call.excinfo and call.excinfo.value  # Before pytest swaps a skip for one of its own.
         outcome = yield
+        error = error or (call.excinfo and call.excinfo.value)  # That of a unittest.TestCase comes late.
         case = _case_of(item)
         if case is not None and call.when == "setup":
             outcome.rnn_case = str(case)

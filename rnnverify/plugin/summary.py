@@ -21,8 +21,13 @@ class Summary:
         self._reports: list[Report] = []
         self._open: dict[str, str] = {}  # The case of each test that has begun and has no verdict yet.
         self._ended = 0
+        self._troubles: dict[str, None] = {}
         self._unjudged = {"passed": 0, "skipped": 0}
         self._run: Run | None = None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._troubles["some tests could not be collected"] = None
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if hasattr(report, "rnn_case"):
@@ -83,7 +88,8 @@ class Summary:
             "passed": "tests that passed without rv.assert_correct",
             "skipped": "skipped or xfailed tests",
         }
-        broken_off = exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
+        if exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+            self._troubles["interrupted"] = None
         return Run(
             reports=tuple(self._reports),
             left_out=(
@@ -91,7 +97,7 @@ class Summary:
                 *(words[key] for key, count in self._unjudged.items() if count),
             ),
             unfinished=max(self._plan["tests"] - self._ended, len(self._open)),
-            troubles=("interrupted",) if broken_off else (),
+            troubles=tuple(self._troubles),
             known=settings.known,
             max_inconclusive=settings.max_inconclusive,
             shard=settings.shard.number,

@@ -69,7 +69,12 @@ def failures_by_option(run: Run) -> dict[str, list[Tally]]:
         for option, values in judged.items()
         if len(values) > 1
     }
-    return dict(sorted(table.items(), key=lambda row: -sum(t.failed**2 / t.judged for t in row[1])))
+    return dict(sorted(table.items(), key=lambda row: -_variance_explained(row[1])))
+
+
+def _variance_explained(tallies: list[Tally]) -> float:
+    rate = sum(tally.failed for tally in tallies) / sum(tally.judged for tally in tallies)
+    return sum(tally.judged * (tally.failed / tally.judged - rate) ** 2 for tally in tallies)
 
 
 def _natural(text: str) -> list[Any]:

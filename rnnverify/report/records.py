@@ -22,11 +22,11 @@ def _plain(value: Any) -> Any:
     """What `json` cannot write itself. Empty fields that are at their default are left out."""
     if isinstance(value, Case):
         return str(value)
-    if not is_dataclass(value):
+    if not hasattr(value, "__dataclass_fields__"):
         return value.item()  # A NumPy scalar.
     return {
         name: item
-        for name, default in _defaults(type(value))
+        for name, default in _defaults(value.__class__)
         if (item := getattr(value, name)) or item != default
     }
 

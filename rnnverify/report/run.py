@@ -95,8 +95,7 @@ class Run:
             reasons.append("nothing passed")
         judged = len(self.reports) - counts["unsupported"]
         if judged and counts["inconclusive"] / judged > self.max_inconclusive:
-            share = counts["inconclusive"] / judged
-            reasons.append(f"{share:.1%} of the cases are inconclusive; {self.max_inconclusive:.1%} may be")
+            reasons.append(f"over {100 * self.max_inconclusive:g}% of the supported cases are inconclusive")
         return reasons
 
     @property

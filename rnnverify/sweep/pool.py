@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import pytest
 
@@ -43,33 +42,45 @@ def run_jobs(
 ) -> None:
     """`workers` are xdist's `--tx` specifications, and `settings` the arguments of an `Executor`.
     `on_lost` is told the index of a job that did not end, and why."""
-    with tempfile.TemporaryDirectory(prefix="rnnverify-") as logs, mock.patch.dict(os.environ, _ISOLATION):
-        controller = _Controller(jobs, settings, Path(logs), on_reports, on_lost)
-        arguments = [*_ARGUMENTS, *(f"--tx={spec}" for spec in workers)]
-        status = pytest.main(arguments, plugins=[controller])
-    if controller.failure is not None:
-        raise controller.failure
-    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        raise WorkersFailed(f"pytest ended with {status!r}")
+    waiting = dict(enumerate(jobs))
+    while waiting:
+        count = len(waiting)
+        with tempfile.TemporaryDirectory(prefix="rnnverify-") as logs, pytest.MonkeyPatch.context() as patch:
+            for name, value in _ISOLATION.items():
+                patch.setenv(name, value)
+            controller = _Controller(waiting, settings, Path(logs), on_reports, on_lost)
+            status = pytest.main([*_ARGUMENTS, *(f"--tx={spec}" for spec in workers[:count])], [controller])
+        failure = controller.failure
+        # xdist breaks off if it writes to a worker in the moment of its death. A new session goes on.
+        if isinstance(failure, OSError) and len(waiting) < count:
+            continue
+        if isinstance(failure, KeyboardInterrupt | WorkersFailed):
+            raise failure
+        if waiting:
+            cause = _last_line(f"{type(failure).__name__}: {failure}") if failure else f"pytest's {status!r}"
+            raise WorkersFailed(f"the workers broke off: {cause}")
 
 
 class _Controller:
+    """A plugin of the session. It takes each job out of `waiting` when it has ended, well or badly."""
+
     def __init__(
         self,
-        jobs: Sequence[Job],
+        waiting: dict[int, Job],
         settings: dict[str, Any],
         logs: Path,
         on_reports: Callable[[str], None],
         on_lost: Callable[[int, str], None],
     ) -> None:
-        self._orders = {"jobs": zlib.compress(json.dumps(jobs).encode(), 1), "settings": settings}
+        self._waiting = waiting
+        self._orders = {"jobs": zlib.compress(json.dumps(waiting).encode(), 1), "settings": settings}
         self._logs, self._on_reports, self._on_lost = logs, on_reports, on_lost
         self._started: set[Any] = set()
         self._nodes: Any = None
         self.failure: BaseException | None = None
 
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
-        self._nodes = config.pluginmanager.getplugin("dsession").nodemanager  # type: ignore[union-attr]
+        self._nodes = config.pluginmanager.getplugin("dsession").nodemanager
         self._nodes.roots = []  # Else xdist copies pytest into a remote worker's folder, which is the user's.
         machine.assign_seats(specs)
         for spec in specs:
@@ -83,7 +94,7 @@ class _Controller:
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error and node not in self._started:  # xdist would replace it for ever.
-            raise WorkersFailed(f"a worker could not start: {str(error).strip().splitlines()[-1]}")
+            raise WorkersFailed(f"a worker could not start: {_last_line(str(error))}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "rnn_reports"):
@@ -93,7 +104,11 @@ class _Controller:
         elif hasattr(report, "rnn_unfit"):
             raise WorkersFailed(f"a worker could not load the candidate: {report.rnn_unfit.decode()}")
 
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._waiting.pop(_index(nodeid), None)
+
     def pytest_handlecrashitem(self, crashitem: str, report: Any) -> None:
+        self._waiting.pop(_index(crashitem), None)
         log = self._logs / report.node.gateway.id
         self._on_lost(
             _index(crashitem), _cause_of_death(log.read_text(errors="replace") if log.exists() else "")
@@ -103,9 +118,7 @@ class _Controller:
         self._stop(KeyboardInterrupt())
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
-        error = excinfo.value
-        last_line = f"{type(error).__name__}: {error}".strip().splitlines()[-1]
-        self._stop(error if isinstance(error, WorkersFailed) else WorkersFailed(last_line))
+        self._stop(excinfo.value)
         return True
 
     def _stop(self, failure: BaseException) -> None:
@@ -113,6 +126,10 @@ class _Controller:
         if self._nodes is not None:
             self._nodes.EXIT_TIMEOUT = _SECONDS_TO_STOP
             self._nodes.teardown_nodes()
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
 
 
 def _index(nodeid: str) -> int:

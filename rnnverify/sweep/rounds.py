@@ -1,5 +1,6 @@
 """A sweep in up to three rounds: all cases in chunks; singly those whose worker died; then shrinking."""
 
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -67,6 +68,7 @@ class Sweep:
         lost: dict[int, str] = {}
         self._round("checking", [Job("check", "\n".join(names)) for names in chunks], lost.__setitem__)
         singles = [name for name in self._by_name if name not in self._reports]
+        random.Random(0).shuffle(singles)  # So that the first few speak for all.
 
         def on_death(index: int, cause: str) -> None:
             self._deaths[singles[index]] = cause
@@ -101,7 +103,7 @@ class Sweep:
             "timeout": self.timeout,
         }
         if self.workers:
-            pool.run_jobs(jobs, settings, self.workers[: len(jobs)], self._receive, on_lost)
+            pool.run_jobs(jobs, settings, self.workers, self._receive, on_lost)
             return
         executor = Executor(**settings)
         try:

@@ -37,13 +37,13 @@ class Selection:
     ) -> "Selection":
         if grids and cases:
             raise ValueError("give grids or cases, not both")
-        types = (DTYPES if text.lower() == "all" else [dtype_name(text)] for text in _listed(dtypes))
+        types = (DTYPES if text.lower() == "all" else [dtype_name(text)] for text in listed(dtypes))
         return Selection(
-            tuple(map(as_grid, _listed(grids))),
+            tuple(map(as_grid, listed(grids))),
             tuple(map(Case.parse, cases)),
-            tuple(checks.choice("cell", text, CELLS) for text in _listed(cells)),
+            tuple(checks.choice("cell", text, CELLS) for text in listed(cells)),
             tuple(name for names in types for name in names),
-            tuple(map(_seed, _listed(seeds))),
+            tuple(map(_seed, listed(seeds))),
         )
 
     def fitted(self, grid: Grid, candidate: Any, **narrowing: Any) -> Fitted:
@@ -93,7 +93,8 @@ def _within(cases: Iterable[Case], axes: dict[str, tuple[Any, ...]]) -> list[Cas
     return kept
 
 
-def _listed(texts: Sequence[str]) -> list[str]:
+def listed(texts: Sequence[str]) -> list[str]:
+    """The values of an option that may be repeated, or hold several with commas between."""
     return [part.strip() for text in texts for part in text.split(",")]
 
 

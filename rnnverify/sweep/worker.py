@@ -4,6 +4,7 @@ import faulthandler
 import json
 import os
 import signal
+import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,14 +53,16 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     take_seat()
     from rnnverify.sweep.jobs import Executor, Job
 
+    # A candidate may live in a test module, whose marks this session does not know.
+    warnings.simplefilter("ignore", pytest.PytestUnknownMarkWarning)
     os.dup2(2, 1)  # execnet discards standard output, and a candidate's prints should be seen.
     path = Path(orders["log"])
     log = os.open(path, os.O_WRONLY | os.O_CREAT) if path.parent.is_dir() else 2
     faulthandler.enable(log)
     executor = Executor(**orders["settings"], log=log)
     session.items = [
-        _JobItem.from_parent(session, name=str(index), job=Job(*job), executor=executor)
-        for index, job in enumerate(json.loads(zlib.decompress(orders["jobs"])))
+        _JobItem.from_parent(session, name=index, job=Job(*job), executor=executor)
+        for index, job in json.loads(zlib.decompress(orders["jobs"])).items()
     ]
     session.config.hook.pytest_collection_finish(session=session)
     return True

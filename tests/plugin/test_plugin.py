@@ -150,6 +150,16 @@ def test_tests_with_assertions_of_their_own_are_left_to_pytest(suite, body):
     assert result.ret == 0 and "= rnnverify =" not in result.stdout.str()
 
 
+def test_unittest_failures_and_collection_errors_reach_the_report(suite):
+    folder = suite()
+    method = "def test_it(self): rv.assert_correct(kernels.wrong, kernels.ODD_ONE, shrink=False)"
+    folder.makepyfile(
+        test_old=f"{HEAD}import unittest\nclass Old(unittest.TestCase):\n {method}", test_bad="1 / 0"
+    )
+    result = folder.runpytest("--continue-on-collection-errors")
+    assert summary_of(result)[-1] == "FAIL  8 passed, 1 failed; some tests could not be collected"
+
+
 def test_collecting_gives_no_verdict(suite):
     assert suite().runpytest("--collect-only").ret == 0
 

@@ -9,6 +9,9 @@ from pathlib import Path
 import rnnverify as rv
 from rnnverify.candidates.engines import run_engine
 
+if "NO_DEVICE" in os.environ:
+    raise RuntimeError("no device here")
+
 FEW = rv.product(cell=["lstm", "gru"], bidirectional=[False, True], batch=[2, 3], lengths="ragged")
 MANY = [case.replace(seed=seed) for seed in range(20) for case in FEW]
 ODD_ONE = FEW[3]

@@ -1,5 +1,6 @@
 """`rnnverify check` as users run it, in a folder with their kernel."""
 
+import itertools
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from xdist.workermanage import WorkerController
 
 from rnnverify.cli import main
 from rnnverify.report.records import read_run
@@ -105,6 +107,37 @@ def test_an_interrupted_run_keeps_what_was_finished(send, number):
     assert "Traceback" not in output
 
 
+def test_the_run_goes_on_if_xdist_writes_to_a_dead_worker(monkeypatch):
+    send, calls = WorkerController.send_runtest_some, itertools.count()
+
+    def send_or_fail(node, indices):
+        if next(calls) == 1:
+            raise OSError("cannot send (already closed?)")
+        send(node, indices)
+
+    monkeypatch.setattr(WorkerController, "send_runtest_some", send_or_fail)
+    result = invoke("check kernels:right --grid kernels:MANY")
+    assert result.exit_code == 0 and "160 passed" in result.output and next(calls) > 2
+
+
+def test_a_candidate_that_always_dies_is_given_up_on(monkeypatch):
+    def all_die(jobs, settings, workers, on_reports, on_lost):
+        for index in range(len(jobs)):
+            on_lost(index, "it crashed the process")
+
+    monkeypatch.setattr("rnnverify.sweep.pool.run_jobs", all_die)
+    result = invoke("check kernels:right --grid kernels:MANY")
+    assert result.exit_code == 1 and "20 errored; gave up" in result.output
+
+
+def test_heat_maps_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr("rnnverify.sweep.rounds._MOST_WITH_HEAT_MAPS", 3)
+    monkeypatch.setattr("rnnverify.report.run.Run.trimmed", lambda run: run)
+    invoke("check kernels:wrong --grid kernels:MANY -n 0 --json run.json")
+    run = read_run("run.json")
+    assert run.groups[0].reports[0].heat_maps and sum(bool(report.heat_maps) for report in run.reports) <= 4
+
+
 SERVER = """
 from execnet.gateway_base import get_execmodel
 from execnet.script import socketserver
@@ -128,7 +161,7 @@ def test_a_remote_worker_over_loopback(tmp_path):
 
 @pytest.mark.parametrize(
     ("spec", "cause"),
-    [("python=./no-such-python", "no-such-python"), ("chdir=empty", "No module named 'kernels'")],
+    [("python=./no-such-python", "no-such-python"), ("env:NO_DEVICE=1", "no device here")],
 )
 def test_a_worker_that_cannot_start_ends_the_run(spec, cause):
     done, run = check(f"kernels:right --grid kernels:FEW --tx popen//{spec}")
