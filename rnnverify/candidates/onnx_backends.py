@@ -1,7 +1,7 @@
 """Cases as ONNX nodes, and ONNX runtimes as candidates."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -31,6 +31,7 @@ _ANY_NODE: dict[str, Any] = {
     "convention": "standard",
     "weights": "onnx",
 }
+_EXPRESSIBLE = Declaration(**_ANY_NODE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +120,6 @@ def onnx_node(case: Case, inputs: Inputs) -> Node:
     return Node(case, op_type, attributes, names, outputs, tensors)
 
 
-_EXPRESSIBLE = Declaration(**_ANY_NODE)
-
-
 def _positional(names: tuple[str, ...], is_present: Callable[[str], bool]) -> tuple[str, ...]:
     last = max(index for index, name in enumerate(names) if is_present(name))
     return tuple(name if is_present(name) else "" for name in names[: last + 1])
@@ -171,8 +169,9 @@ def onnxruntime() -> Candidate:
         node = onnx_node(case, inputs)
         return node.result(_session(runtime, node.model().SerializeToString()).run(None, node.feeds()))
 
-    own = {"dtypes": ("float32", "float16"), "layouts": "seq_major", "convention": "onnxruntime"}
-    declaration = Declaration(**_ANY_NODE | own)
+    declaration = replace(
+        _EXPRESSIBLE, dtypes=("float32", "float16"), layouts="seq_major", convention="onnxruntime"
+    )
     return Candidate(run, declaration, "onnxruntime", f"{runtime.__version__}, CPU")
 
 

@@ -13,6 +13,9 @@ from rnnverify.onnx.attributes import read_layer
 from rnnverify.onnx.constants import NotConstant
 from rnnverify.onnx.models import ModelNode
 
+# For sizes that a model leaves symbolic.
+_OPEN_BATCH, _OPEN_STEPS = 5, 12
+
 
 class Uncheckable(Exception):
     """No case stands for this node."""
@@ -28,9 +31,12 @@ class NodeCase(NamedTuple):
         return self.case.inputs().replace(**self.own)
 
 
-def node_case(node: ModelNode, convention: str, *, batch: int, steps: int) -> NodeCase:
-    """`batch` and `steps` stand in for sizes that the model leaves open. A damaged file raises `ValueError`
-    or `OSError`; a node that is invalid, or whose weights are not in the file, raises `Uncheckable`."""
+def node_case(node: ModelNode, convention: str, *, batch: int | None, steps: int | None) -> NodeCase:
+    """`batch` and `steps` replace the model's sizes, as far as its constant lengths and states allow.
+
+    A damaged file raises `ValueError` or `OSError`; a node that is invalid, or whose weights are not in the
+    file, raises `Uncheckable`.
+    """
     if node.op_type not in schema.OPERATORS:
         raise Uncheckable("only ONNX's own RNN, GRU and LSTM are known")
     if missing := [role for role in ("X", "W", "R") if role not in node.inputs]:
@@ -49,7 +55,7 @@ def node_case(node: ModelNode, convention: str, *, batch: int, steps: int) -> No
 
 
 def _with_tensors(
-    node: ModelNode, tensors: dict[str, np.ndarray], convention: str, batch: int, steps: int
+    node: ModelNode, tensors: dict[str, np.ndarray], convention: str, batch: int | None, steps: int | None
 ) -> NodeCase:
     attributes = node.attributes
     network, layout, w = read_layer(node.op_type, attributes, tensors, convention)
@@ -60,11 +66,11 @@ def _with_tensors(
     if len(shape) != 3 or shape[2] not in (None, network.input_size):
         raise ValueError(f"X must have three axes, the last of size {network.input_size}; got {shape}")
     fixed_steps, fixed_batch = shape[:2] if layout == "seq_major" else shape[1::-1]
+    batch, steps = batch or fixed_batch or _OPEN_BATCH, steps or fixed_steps or _OPEN_STEPS
     if lengths is not None:
         batch, steps = lengths.size, max(steps, int(lengths.max(initial=0)))
     for state in states.values():
         batch = state.size // network.output_width
-    batch, steps = fixed_batch or batch, fixed_steps or steps
 
     present = node.inputs | node.outputs
     case = Case(

@@ -76,7 +76,8 @@ def _operator(cell: str) -> list[Axes]:
     options = {"cell": cell} | _SHARED | _OWN[cell]
     lists = [None, *(functions for functions in _lists(len(defaults)) if functions != defaults)]
     whole = options | _OUTPUTS | {"activations": lists}
-    default_parameters = [(*defaults[1:], function) for function in _WITH_DEFAULTS]
+    place = min(1, len(defaults) - 1)  # Not a gate's, which a threshold of 1 would keep shut.
+    default_parameters = [(*defaults[:place], each, *defaults[place + 1 :]) for each in _WITH_DEFAULTS]
     return [
         Axes.of(3, _RULES, **whole),
         # The forward direction is a value of two axes, so the part above misses some of its triples.
@@ -109,6 +110,8 @@ def _as_written(configuration: Configuration, seed: int) -> Axes:
     directions = 1 + (direction == "bidirectional")
     present = {*arguments, *outputs.split()}
     return Axes.of(
+        None,
+        (),
         cell=cell,
         **SIZES[op_type],
         steps=steps,

@@ -1,23 +1,26 @@
 """`rnnverify model`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rnnverify import checks
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases.model_cases import NodeCase, Uncheckable, node_case
 from rnnverify.cli.options import finish, report_options, rule_options
 from rnnverify.memory import TooLarge
-from rnnverify.onnx.models import ModelNode, recurrent_nodes
 from rnnverify.report.run import Run
 from rnnverify.report.writing import ReportFiles
 from rnnverify.text import printable
 from rnnverify.verdict.findings import Report
 from rnnverify.verdict.verify import verify
 
-_SIZE: dict[str, Any] = {"type": click.IntRange(1, 2**24), "metavar": "N", "show_default": True}
+# These need the onnx extra, which `rnnverify --help` must not.
+if TYPE_CHECKING:
+    from rnnverify.cases.model_cases import NodeCase
+    from rnnverify.onnx.models import ModelNode
+
+_SIZE: dict[str, Any] = {"type": click.IntRange(1, 2**24), "metavar": "N"}
 
 
 @click.command("model")
@@ -26,18 +29,20 @@ _SIZE: dict[str, Any] = {"type": click.IntRange(1, 2**24), "metavar": "N", "show
     "--candidate", default="onnxruntime", show_default=True, help="A built-in name, or module:object."
 )
 @click.option("--node", "names", metavar="NAME", multiple=True, help="Check only this node. May be repeated.")
-@click.option("--batch", default=5, help="The batch size, where the model leaves it open.", **_SIZE)
-@click.option("--steps", default=12, help="The number of steps, where the model leaves it open.", **_SIZE)
+@click.option("--batch", help="The batch size, in place of the model's.", **_SIZE)
+@click.option("--steps", help="The number of steps, in place of the model's.", **_SIZE)
 @rule_options
 @report_options
 def command(
-    path: str, candidate: str, names: tuple[str, ...], batch: int, steps: int,
+    path: str, candidate: str, names: tuple[str, ...], batch: int | None, steps: int | None,
     rule: str, rtol: float | None, atol: float | None, **paths: str | None,
 ) -> None:  # fmt: skip
     """Check a candidate on each RNN, GRU and LSTM node of an ONNX model, with the model's own weights.
 
     The run is green only if every node passes.
     """
+    from rnnverify.onnx.models import recurrent_nodes
+
     files = ReportFiles((path,), **paths)
     nodes = _chosen(recurrent_nodes(path), names)
     subject = as_candidate(candidate)
@@ -46,9 +51,7 @@ def command(
 
     reports, unchecked = [], 0
     for node, plan in zip(nodes, plans, strict=True):
-        outcome = (
-            _check(subject, plan, rule=rule, rtol=rtol, atol=atol) if isinstance(plan, NodeCase) else plan
-        )
+        outcome = plan if isinstance(plan, str) else _check(subject, plan, rule=rule, rtol=rtol, atol=atol)
         if isinstance(outcome, Report):
             reports.append(outcome)
             status, text = outcome.status, "  ".join(filter(None, [str(outcome.case), outcome.reason]))
@@ -56,26 +59,32 @@ def command(
             status, text = "not checked", outcome
         unchecked += status not in ("pass", "fail", "error")
         click.echo(printable(" ".join(f"{status:<13}{node.op_type} {node.name}: {text}".splitlines())))
+    if any(report.status == "fail" for report in reports):
+        click.echo(
+            f"{'note':<13}the commands below use generated weights; --node repeats a node with its own"
+        )
     click.echo()
     troubles = (f"{unchecked} of {len(nodes)} nodes could not be checked",) if unchecked else ()
     finish(Run(reports=tuple(reports), troubles=troubles, max_inconclusive=1.0), files)
 
 
-def _chosen(nodes: list[ModelNode], names: tuple[str, ...]) -> list[ModelNode]:
+def _chosen(nodes: list["ModelNode"], names: tuple[str, ...]) -> list["ModelNode"]:
     known = dict.fromkeys(node.name for node in nodes)
     wanted = {checks.choice("--node", name, known) for name in names} or known
     return [node for node in nodes if node.name in wanted]
 
 
-def _plan(node: ModelNode, candidate: Candidate, batch: int, steps: int) -> NodeCase | str:
+def _plan(node: "ModelNode", candidate: Candidate, batch: int | None, steps: int | None) -> "NodeCase | str":
     """The node's case, or why it has none."""
+    from rnnverify.cases.model_cases import Uncheckable, node_case
+
     try:
         return node_case(node, candidate.declaration.convention or "standard", batch=batch, steps=steps)
     except Uncheckable as reason:
         return str(reason)
 
 
-def _check(candidate: Candidate, plan: NodeCase, **limits: Any) -> Report | str:
+def _check(candidate: Candidate, plan: "NodeCase", **limits: Any) -> Report | str:
     try:
         return verify(candidate, plan.case, inputs=plan.inputs(), **limits)
     except TooLarge as reason:

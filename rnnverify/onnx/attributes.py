@@ -40,10 +40,11 @@ def read_layer(
     activations = read_activations(given, cell, 1 + (direction == "bidirectional"), convention)
     if cell == "tanh" and all(activation.name == "Relu" for activation in activations):
         cell = "relu"
+    hidden_size: Any = given.get("hidden_size", tensors["R"].shape[-1])
     network = Network(
         cell,
         input_size=tensors["W"].shape[-1],
-        hidden_size=given.get("hidden_size", tensors["R"].shape[-1]),
+        hidden_size=hidden_size,
         bidirectional=direction == "bidirectional",
         reverse=direction == "reverse",
         bias="B" in tensors,
@@ -85,7 +86,7 @@ def write_attributes(network: Network, layout: str, listed_activations: int | No
         "input_forget": 1 if network.input_forget else None,
         "linear_before_reset": 1 if cell == "gru" and network.linear_before_reset else None,
     }
-    attributes = {"hidden_size": network.hidden_size}
+    attributes: dict[str, Any] = {"hidden_size": network.hidden_size}
     attributes |= {name: value for name, value in optional.items() if value is not None}
     activations = [each for side in range(network.directions) for each in network.activations_of(side)]
     if listed_activations is None and tuple(activations) == DEFAULT_ACTIVATIONS[cell] * network.directions:

@@ -64,7 +64,7 @@ class Scope:
             if source is None:
                 raise NotConstant(f"it depends on {current!r}, which is given at run time")
             is_node = isinstance(source, onnx.NodeProto)
-            if is_node and (source.op_type.startswith(_RANDOM) or any(subgraphs(source))):
+            if is_node and (str(source.op_type).startswith(_RANDOM) or any(subgraphs(source))):
                 raise NotConstant(f"it depends on the {source.op_type} node that gives {current!r}")
             needs[current] = [needed for needed in source.input if needed] if is_node else []
             pending += needs[current]

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from rnnverify import memory
-from rnnverify.onnx.constants import NotConstant, Scope, one_line, onnx, subgraphs
+from rnnverify.onnx.constants import NotConstant, Scope, onnx, subgraphs
+from rnnverify.onnx.functions import inline_functions
 from rnnverify.onnx.schema import OPERATORS
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
@@ -62,8 +63,8 @@ def recurrent_nodes(path: str | os.PathLike[str]) -> list[ModelNode]:
     """Those of the main graph, of subgraphs, and of each call of a function. External data is read later,
     and only the tensors that are asked for."""
     path = Path(path)
-    model = _inlined(_load(path), path)
-    # Inferred shapes only choose the sizes that are checked, so a model that defeats inference can do without.
+    model = inline_functions(_load(path), path)
+    # Shapes only choose the sizes that are checked, so a model that defeats inference can do without.
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     nodes = list(_walk(model.graph, Scope(model.graph, model, path), ""))
@@ -91,27 +92,11 @@ def _load(path: Path) -> Any:
     return model
 
 
-def _inlined(model: Any, path: Path) -> Any:
-    from onnx.inliner import inline_local_functions
-
-    if not model.functions:
-        return model
-    # A function may name another opset only if its operators mean the same there, yet the inliner skips it.
-    versions = {opset.domain: opset.version for opset in model.opset_import}
-    for opset in (opset for function in model.functions for opset in function.opset_import):
-        if opset.domain not in versions:
-            model.opset_import.append(opset)
-        opset.version = versions.setdefault(opset.domain, opset.version)
-    try:
-        return inline_local_functions(model)
-    except (onnx.checker.ValidationError, RuntimeError) as error:
-        raise ValueError(f"the functions of {path} cannot be expanded: {one_line(error)}") from None
-
-
 def _walk(graph: Any, scope: Scope, prefix: str) -> Iterator[ModelNode]:
     for node in graph.node:
-        name = prefix + (node.name or next(filter(None, node.output), node.op_type))
-        if _RECURRENT.search(node.op_type):
+        # A name that is not UTF-8 arrives as bytes.
+        name = f"{prefix}{node.name or next(filter(None, node.output), node.op_type)}"
+        if _RECURRENT.search(str(node.op_type)):
             yield ModelNode(name, node, scope)
         for attribute, body in subgraphs(node):
             yield from _walk(body, scope.inner(body), f"{name} > {attribute} > ")

@@ -134,7 +134,7 @@ def mistakes(case, inputs):
 def test_each_option_changes_the_result_of_each_case(grid):
     cpu, unnoticed, tried = as_candidate("cpu"), [], 0
     for case in grid:
-        if case.dtype != "float64":
+        if case.dtype != "float32":
             continue
         case = case.replace(training=False)
         inputs = case.inputs()

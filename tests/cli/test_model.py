@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -152,17 +154,41 @@ def test_each_call_of_a_function_is_checked_with_its_attributes(function_opset, 
     assert [case.network.reverse for case, _ in SEEN] == [False, True]
 
 
+def function(name, node, **attributes):
+    node.attribute.add(name="direction", type=onnx.AttributeProto.STRING, ref_attr_name="direction")
+    opsets = [helper.make_opsetid("", 14), helper.make_opsetid("local", 1)]
+    return helper.make_function("local", name, ["X", "W", "R"], ["Y"], [node], opsets, **attributes)
+
+
+def call(name):
+    return helper.make_node(name, ["X", "W", "R"], ["Y"], domain="local")
+
+
+def test_an_attribute_that_no_caller_sets_takes_the_default_of_its_function(path):
+    inner = function("Inner", gru(), attribute_protos=[helper.make_attribute("direction", "reverse")])
+    outer = function("Outer", call("Inner"), attributes=["direction"])
+    assert_checked_with_own_weights(save(path, [call("Outer")], functions=[inner, outer]))
+    assert SEEN[0][0].network.reverse
+
+
+def test_a_recursive_function_is_refused(path):
+    assert_one_line(
+        run(save(path, [call("Loop")], functions=[function("Loop", call("Loop"))])), "calls itself"
+    )
+
+
 @pytest.mark.parametrize(("opset", "attributes"), [(1, {"output_sequence": 1}), (7, {}), (22, {})])
 def test_opsets(opset, attributes, path):
     assert_checked_with_own_weights(save(path, [gru(**attributes)], opset=opset))
 
 
-def test_sizes_come_from_the_model_and_then_from_the_options(path):
+@pytest.mark.parametrize(("options", "sizes"), [("--batch 9", (6, 9)), ("--steps 3", (3, 5))])
+def test_sizes_come_from_the_options_and_then_from_the_model(options, sizes, path):
     lengths = value("lengths", ["N"], onnx.TensorProto.INT32)
     save(path, [gru(("X", "W", "R", "", "lengths"))], inputs=[lengths], shape=(6, "N", 2))
-    assert run(path, "--candidate", SPY, "--batch", "9", "--steps", "2").exit_code == 0
+    assert run(path, "--candidate", SPY, *options.split()).exit_code == 0
     ((case, _),) = SEEN
-    assert (case.steps, case.batch, case.wanted, case.has("hx")) == (6, 9, ("y",), False)
+    assert (case.steps, case.batch, case.wanted, case.has("hx")) == (*sizes, ("y",), False)
     assert len(set(case.lengths)) > 1
 
 
@@ -236,3 +262,12 @@ def test_a_wrong_candidate_fails_and_the_node_is_named(path):
     result = run(save(path, [gru(name="encoder\x1b[2J")]), "--candidate", f"{__name__}:slightly_wrong")
     assert result.exit_code == 1
     assert result.output.startswith("fail         GRU encoder\\x1b[2J: gru-i2-h5")
+
+
+@pytest.mark.parametrize(
+    ("option", "status", "text"), [("--help", 0, "--candidate"), ("m", 2, "rnnverify[onnx]")]
+)
+def test_without_the_onnx_package(option, status, text):
+    script = "import sys; sys.modules['onnx'] = None; from rnnverify.cli import main; main()"
+    result = subprocess.run([sys.executable, "-c", script, "model", option], capture_output=True, text=True)
+    assert (result.returncode, text in result.stdout + result.stderr) == (status, True), result.stderr

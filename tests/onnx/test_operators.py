@@ -1,6 +1,5 @@
 import json
 import os
-import warnings
 
 import numpy as np
 import pytest
@@ -40,13 +39,12 @@ def node_tests():
     from onnx.backend.test.case.node import gru, lstm, rnn  # noqa: F401
 
     # Importing an operator's module registers its tests. The loader would build every other operator's too.
-    with warnings.catch_warnings(action="ignore"):
-        return [test for test in node._NodeTestCases if test.model.graph.node[0].op_type in OPERATORS]
+    return [test for test in node._NodeTestCases if test.model.graph.node[0].op_type in OPERATORS]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_node_tests_of_the_onnx_package(engine, node_tests):
-    assert len(node_tests) >= (18 if onnx.__version__.split(".")[:2] >= ["1", "24"] else 12)
+    assert len(node_tests) >= 18
     for test in node_tests:
         (node,), ((inputs, expected),) = test.model.graph.node, test.data_sets
         supplied = iter(inputs)
