@@ -1,6 +1,15 @@
 """Seeded random cases, and the comparison of an engine's results with the emulator's."""
 
+import json
+import os
+import subprocess
+import sys
+from functools import partial
+from itertools import product
+from pathlib import Path
+
 import numpy as np
+import pytest
 
 import rnnverify as rv
 from rnnverify.activations import PARAMETERS
@@ -9,6 +18,7 @@ from rnnverify.dtypes import DTYPES
 from rnnverify.layouts import LAYOUTS, Batch, state_shapes
 from rnnverify.layouts.buffers import reserve_values
 from rnnverify.network import CELLS, DEFAULT_ACTIVATIONS
+from tests import golden
 
 PASSES = ("inference", "forward", "backward_data", "backward_weights")
 # The largest error, as a share of a tensor's largest value. The emulator runs in the same type, so halves
@@ -127,3 +137,72 @@ def check(engine, item):
     results = run(engine, item)
     assert_agrees(results, item)
     return results
+
+
+def forced(strategy):
+    """The tuned engine, held to "stepwise" or to the resident kernel with one kind of exchange."""
+    from rnnverify.cuda import engines, plans
+    from rnnverify.cuda.kernels import tiles
+
+    def planner(shape, steps, device):
+        if strategy == "stepwise":
+            return None
+        exchange = getattr(tiles, strategy.upper())
+        fitting = [plan for plan in plans.resident_plans(shape, device) if plan.tiling.exchange == exchange]
+        if not fitting:
+            pytest.skip(f"this device has no {strategy} plan for the shape")
+        return min(fitting, key=lambda plan: plan.step_cycles)
+
+    return engines.engine_with(partial(engines.tuned_kernels, planner=planner))
+
+
+def make_item(network, dtype, lengths, layout=None, passes="backward_weights", seed=0):
+    return network, random_arguments(np.random.default_rng(seed), network, dtype, lengths, layout), passes
+
+
+def check_masks(engine):
+    """Against the masks that rocRAND's generator gives."""
+    for known in json.loads((golden.DATA / "xorwow.json").read_text())["masks"]:
+        options = {
+            "dropout": known["dropout"],
+            "dropout_seed": known["seed"],
+            "dropout_states": known["dropout_states"],
+        }
+        network = rv.Network("relu", input_size=1, hidden_size=known["cols"], num_layers=2, **options)
+        run = engine.forward(network, np.zeros((1, known["rows"], 1)), np.zeros(network.weight_size))
+        assert "".join(map(str, run.reserve.dropout_mask.reshape(-1))) == known["bits"]
+
+
+def check_empty(engine):
+    for cell, lengths, layout in product(CELLS, ([], [0, 0]), LAYOUTS):
+        network = rv.Network(cell, input_size=2, hidden_size=3, num_layers=2, bidirectional=True, dropout=0.5)
+        check(engine, make_item(network, "float32", lengths, layout))
+
+
+def run_python(*arguments, **environment):
+    """The output of a fresh interpreter, which must succeed."""
+    root = Path(__file__).parents[2]
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=root,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def phases():
+    """Every elementwise phase, each of which is a kernel of the tuned path."""
+    from rnnverify.cuda.kernels import backward_data, backward_weights, dropout, forward
+
+    found = {
+        function
+        for module in (forward, backward_data, backward_weights, dropout)
+        for function in vars(module).values()
+        if hasattr(function, "__wrapped__") and function.__wrapped__.__code__.co_name == "phase"
+    }
+    assert len(found) > 10
+    return sorted(found, key=lambda phase: phase.__name__)

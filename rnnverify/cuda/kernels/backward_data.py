@@ -117,7 +117,7 @@ def reverse_cells(context: Context, index: int, layer: int, step: int) -> None:
         _accumulate(context, unit, step, 2 * job.gates, PEEPHOLES, terms)
 
 
-@delegated("recur_backward")
+@delegated("recur")
 def recur_backward(context: Context, layer: int) -> None:
     """One layer's time loop, in both directions at once."""
     job = context.job

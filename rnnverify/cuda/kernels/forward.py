@@ -117,7 +117,7 @@ def store_projections(context: Context, index: int, layer: int, step: int) -> No
         reserve[place], reserve[plane_size(job) + place] = projected, context.zero
 
 
-@delegated("recur_forward")
+@delegated("recur")
 def recur_forward(context: Context, layer: int) -> None:
     """One layer's time loop, in both directions at once."""
     job = context.job

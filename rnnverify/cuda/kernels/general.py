@@ -8,7 +8,11 @@ from rnnverify.cuda.kernels.forward import forward
 from rnnverify.cuda.kernels.phases import Context
 from rnnverify.cuda.kernels.primitives import Real, job_at
 
-PASSES = {"forward": forward, "backward_data": backward_data, "backward_weights": backward_weights}
+PASSES: dict[str, Any] = {
+    "forward": forward,
+    "backward_data": backward_data,
+    "backward_weights": backward_weights,
+}
 
 
 def on_host(name: str) -> Any:

@@ -1,5 +1,7 @@
 """float16 and bfloat16, as float32 values and as 16 bits. Rounding is to nearest, ties to even."""
 
+from typing import Any
+
 import numpy as np
 
 from rnnverify.cuda.job import BFLOAT16, FLOAT16
@@ -62,7 +64,7 @@ def encode(x: Real, storage: int) -> int:
 
 
 @device
-def decode(bits: int, storage: int) -> Real:
+def decode(bits: Any, storage: int) -> Real:
     if storage == BFLOAT16:
         return _from_bits(bits << 16)
     widened = (bits & 0x8000) << 16 | (bits & 0x7FFF) << _EXTRA_BITS

@@ -111,13 +111,17 @@ def step_index(job: Record, unit: Unit, width: int) -> int:
 @device
 def output_index(job: Record, unit: Unit, row: int) -> int:
     """In rows shaped like y."""
-    return row * output_width(job) + unit.direction * job.output_size + unit.number
+    return row * output_width(job) + (unit.direction * job.output_size + unit.number)
 
 
 @device
 def slot_index(job: Record, unit: Unit, row: int, column: int, width: int) -> int:
     """In a plane, for the slot that starts at `column` and gives each direction `width` columns."""
-    return (unit.layer * job.rows + row) * job.row_width + column + unit.direction * width + unit.number
+    return (
+        row * job.row_width
+        + (unit.layer * job.rows * job.row_width + unit.direction * width + unit.number)
+        + column
+    )
 
 
 @device

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import intrinsic, overload, register_jitable
 
-from rnnverify.cuda.job import FIELDS, JOB_RECORD
+from rnnverify.cuda.job import JOB_RECORD
 from rnnverify.layouts.descriptor import DESCRIPTOR
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -86,7 +86,9 @@ def _reinterpret(typing: Any, value: Any, like: Any) -> Any:
 
 @lru_cache(maxsize=256)
 def host_view(address: int, dtype: np.dtype) -> np.ndarray:
-    """The host's memory from `address` on, without end."""
+    """The host's memory from `address` on, without end. At address 0 there is none."""
+    if not address:
+        return np.empty(0, dtype)
     memory = (ctypes.c_char * (dtype.itemsize << 32)).from_address(int(address))
     return np.frombuffer(memoryview(memory), dtype)
 
@@ -101,8 +103,12 @@ def _compiled_pointer(address: int, like: Any) -> Pointer:
     return _pointer(address, like)
 
 
+def _fields(record: Record) -> Record:
+    return SimpleNamespace(**dict(zip(record.dtype.names, record.item(), strict=True)))
+
+
 def job_at(table: int, index: int) -> Record:
-    return SimpleNamespace(**dict(zip(FIELDS, host_view(table, JOB_RECORD)[index].item(), strict=True)))
+    return _fields(host_view(table, JOB_RECORD)[index])
 
 
 @compiles(job_at)
@@ -111,7 +117,7 @@ def _compiled_job_at(table: int, index: int) -> Record:
 
 
 def descriptor_at(address: int) -> Record:
-    return host_view(address, DESCRIPTOR).view(np.recarray)[0]
+    return _fields(host_view(address, DESCRIPTOR)[0])
 
 
 @compiles(descriptor_at)
@@ -182,7 +188,13 @@ tanh = _elementary(np.tanh, math.tanh)
 
 
 @device
-def split(index: int, count: int) -> tuple[int, int]:
+def split(index: Any, count: int) -> tuple[int, int]:
     """divmod for numbers that are not negative, without the sign handling that is slow on a GPU."""
     quotient = np.int64(np.uint64(index) // np.uint64(count))
     return quotient, index - quotient * count  # type: ignore[return-value]
+
+
+@device
+def small(number: int) -> int:
+    """Tells the compiler that a number fits in 32 bits, which halves the instructions spent on it."""
+    return np.int64(np.int32(number))  # type: ignore[return-value]

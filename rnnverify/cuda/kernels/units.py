@@ -17,7 +17,7 @@ from rnnverify.cuda.kernels.places import (
     weight_offset,
 )
 from rnnverify.cuda.kernels.primitives import Real, convert, descriptor_at, device
-from rnnverify.layouts.descriptor import CANDIDATE, CELL_OUTPUT, GATE, GRU, LSTM, MAX_ROLES, PEEPHOLE
+from rnnverify.layouts.descriptor import CANDIDATE, CELL_OUTPUT, GATE, GRU, LSTM, MAX_ROLES, PEEPHOLE, RNN
 
 
 @device
@@ -136,26 +136,30 @@ def load_step(context: Context, unit: Unit, row: int) -> Step:
 
 
 @device
-def _load_before(context: Context, unit: Unit, step: int, states: int, column: int, width: int) -> Real:
+def load_previous_output(context: Context, unit: Unit, step: int) -> Real:
     job = context.job
     if step == 0:
-        return load_given_state(context, states, unit, width)
-    return values(context, job.reserve)[slot_index(job, unit, row_of(context, unit, step - 1), column, width)]
+        return load_given_state(context, job.hx, unit, job.output_size)
+    place = slot_index(job, unit, row_of(context, unit, step - 1), output_column(job), job.output_size)
+    return values(context, job.reserve)[place]
 
 
 @device
-def load_previous_output(context: Context, unit: Unit, step: int) -> Real:
+def load_state(context: Context, unit: Unit, row: int) -> Real:
+    """What the next step has as `previous`."""
     job = context.job
-    return _load_before(context, unit, step, job.hx, output_column(job), job.output_size)
+    if job.cell == RNN:
+        return context.zero
+    column = job.cell_column if job.cell == LSTM else job.hidden_column
+    return values(context, job.reserve)[slot_index(job, unit, row, column, job.hidden_size)]
 
 
 @device
 def load_previous(context: Context, unit: Unit, step: int) -> Real:
-    """The `previous` that `step_forward` had."""
     job = context.job
-    if job.cell == LSTM:
-        return _load_before(context, unit, step, job.cx, job.cell_column, job.hidden_size)
-    return load_previous_output(context, unit, step) if job.cell == GRU else context.zero
+    if step == 0:
+        return load_given_state(context, job.cx if job.cell == LSTM else job.hx, unit, job.hidden_size)
+    return load_state(context, unit, row_of(context, unit, step - 1))
 
 
 @device

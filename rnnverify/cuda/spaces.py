@@ -1,0 +1,155 @@
+"""Working arrays on the device, for callers whose arrays are on the host or there already."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rnnverify import memory
+from rnnverify.cuda.job import TYPE_CODES, sequence_table
+from rnnverify.cuda.kernels import entries
+from rnnverify.cuda.kernels.moves import Move
+from rnnverify.cuda.libraries import DeviceArray, DeviceLibrary, Library
+from rnnverify.dtypes import working_dtype
+from rnnverify.engine import HOST
+from rnnverify.layouts import Batch
+
+
+class _OnDevice:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.empty = library.empty
+
+    def require(self, what: str, nbytes: int) -> None:
+        self.library.device.require(what, nbytes, self.library.cached_bytes)
+
+    def fetch(self, array: DeviceArray) -> np.ndarray:
+        memory.require_host("this copy from the GPU", math.prod(array.shape) * array.dtype.itemsize)
+        with self.library.queue() as queue:
+            return queue.read(array.address, np.empty(array.shape, array.dtype))
+
+
+class UploadSpace(_OnDevice):
+    """NumPy arrays in and out. Layouts and types are converted on the host."""
+
+    adopt = staticmethod(HOST.adopt)
+
+    def upload(self, array: np.ndarray) -> DeviceArray:
+        copy = self.empty(array.shape, array.dtype)
+        with self.library.queue() as queue:
+            queue.write(copy.address, array)
+        return copy
+
+    def rows_in(self, array: np.ndarray, batch: Batch) -> DeviceArray:
+        return self.upload(HOST.rows_in(array, batch))
+
+    def states_in(self, array: np.ndarray, batch: Batch) -> DeviceArray:
+        return self.upload(HOST.states_in(array, batch))
+
+    def vector_in(self, array: np.ndarray) -> DeviceArray:
+        return self.upload(HOST.vector_in(array))
+
+    def rows_out(self, rows: DeviceArray, batch: Batch, dtype: np.dtype, padding: float) -> np.ndarray:
+        return HOST.rows_out(self.fetch(rows), batch, dtype, padding)
+
+    def states_out(
+        self, states: DeviceArray, batch: Batch, dtype: np.dtype, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        return HOST.states_out(self.fetch(states), batch, dtype, shape)
+
+    def vector_out(self, vector: DeviceArray, dtype: np.dtype) -> np.ndarray:
+        return HOST.vector_out(self.fetch(vector), dtype)
+
+
+def _strides(array: DeviceArray) -> tuple[int, ...]:
+    if array.strides is not None:
+        return array.strides
+    return tuple(
+        math.prod(array.shape[axis + 1 :]) * array.dtype.itemsize for axis in range(len(array.shape))
+    )
+
+
+class DeviceSpace(_OnDevice):
+    """A library's device arrays in and out. An array that already has the working form is used in place."""
+
+    library: DeviceLibrary
+
+    def adopt(self, name: str, value: Any, dtype: np.dtype | None) -> DeviceArray:
+        array = self.library.view(value)
+        if array is None:
+            place = getattr(value, "device", None)
+            found = type(value).__name__ + (f" on {place}" if place is not None else "")
+            raise TypeError(f"{name} must be {self.library.kind}, like x; got {found}")
+        if any(offset % array.dtype.itemsize for offset in (array.address, *(array.strides or ()))):
+            raise ValueError(
+                f"{name} must be aligned to the size of its elements, {array.dtype.itemsize} bytes"
+            )
+        return array
+
+    def rows_in(self, array: DeviceArray, batch: Batch) -> DeviceArray:
+        return self._bring_in(array, (batch.rows, array.shape[-1]), batch, batch.layout, batch.is_packed)
+
+    def states_in(self, array: DeviceArray, batch: Batch) -> DeviceArray:
+        return self._bring_in(array, array.shape[:3], batch, "states", batch.is_sorted)
+
+    def vector_in(self, array: DeviceArray) -> DeviceArray:
+        return self._bring_in(array, (math.prod(array.shape),), None, "packed", True)
+
+    def rows_out(self, rows: DeviceArray, batch: Batch, dtype: np.dtype, padding: float) -> Any:
+        return self._hand_out(
+            rows, batch.shape(rows.shape[-1]), dtype, batch, batch.layout, batch.is_packed, padding
+        )
+
+    def states_out(self, states: DeviceArray, batch: Batch, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
+        return self._hand_out(states, shape, dtype, batch, "states", batch.is_sorted)
+
+    def vector_out(self, vector: DeviceArray, dtype: np.dtype) -> Any:
+        return self._hand_out(vector, vector.shape, dtype, None, "packed", True)
+
+    def _bring_in(
+        self, array: DeviceArray, shape: tuple[int, ...], batch: Batch | None, axes: str, in_order: bool
+    ) -> DeviceArray:
+        dtype = working_dtype(array.dtype)
+        if in_order and array.strides is None and array.dtype == dtype:
+            return DeviceArray(array.address, shape, dtype, array.owner)
+        working = self.empty(shape, dtype)
+        self._move(True, working, array, batch, axes, 0.0)
+        return working
+
+    def _hand_out(
+        self,
+        working: DeviceArray,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        batch: Batch | None,
+        axes: str,
+        in_order: bool,
+        padding: float = 0.0,
+    ) -> Any:
+        if in_order and working.dtype == dtype:
+            return self.library.export(working, shape)
+        array = self.empty(shape, dtype)
+        self._move(False, working, array, batch, axes, padding)
+        return self.library.export(array, shape)
+
+    def _move(
+        self,
+        inward: bool,
+        working: DeviceArray,
+        caller: DeviceArray,
+        batch: Batch | None,
+        axes: str,
+        padding: float,
+    ) -> None:
+        """`axes` is the layout of the caller's array, or "states"."""
+        shape, strides = caller.shape[:3], _strides(caller)[:3]
+        if axes == "packed":  # One sequence of rows. A vector is one row.
+            shape, strides = ((1, *shape)[-2], 1, shape[-1]), ((0, *strides)[-2], 0, strides[-1])
+        elif axes == "batch_major":
+            shape, strides = (shape[1], shape[0], shape[2]), (strides[1], strides[0], strides[2])
+        marker = np.float64(padding).view(np.int64).item()
+        with self.library.queue() as queue:
+            table = 0 if axes == "packed" else queue.constant(sequence_table, (batch,))
+            places = (inward, working.address, caller.address, TYPE_CODES[caller.dtype])
+            move = Move._make((*places, *shape, *strides, table, axes not in ("packed", "states"), marker))
+            queue.launch_over(math.prod(shape), entries.moving(working.dtype), move)
