@@ -17,7 +17,11 @@ SHORT_NAMES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16":
 _SPELLINGS = {
     **{name: name for name in DTYPES},
     **{short: name for name, short in SHORT_NAMES.items()},
-    **{"fp64": "float64", "fp32": "float32", "fp16": "float16", "double": "float64", "half": "float16"},
+    "fp64": "float64",
+    "fp32": "float32",
+    "fp16": "float16",
+    "double": "float64",
+    "half": "float16",
 }
 
 

@@ -14,7 +14,8 @@ class TooLarge(ValueError):
 def require(what: str, needed: int, available: int, where: str) -> None:
     if needed > available:
         raise TooLarge(
-            f"{what} needs {needed / 2**30:,.2f} GiB of {where} memory; {available / 2**30:,.2f} GiB is available"
+            f"{what} needs {needed / 2**30:,.2f} GiB of {where} memory; "
+            f"{available / 2**30:,.2f} GiB is available"
         )
 
 

@@ -96,14 +96,16 @@ class Network:
             given *= self.directions
         if len(given) != len(defaults) * self.directions:
             raise ValueError(
-                f"activations must list {len(defaults)} for each direction of cell {self.cell!r}; got {len(given)}"
+                f"activations must list {len(defaults)} for each direction of cell {self.cell!r}; "
+                f"got {len(given)}"
             )
         return None if given == defaults * self.directions else given
 
     def _check_combination(self) -> None:
         if self.skip_input and self.input_size != self.hidden_size:
             raise ValueError(
-                f"skip_input needs input_size equal to hidden_size; got {self.input_size} and {self.hidden_size}"
+                "skip_input needs input_size equal to hidden_size; "
+                f"got {self.input_size} and {self.hidden_size}"
             )
         if self.reverse and self.bidirectional:
             raise ValueError("reverse runs the reverse direction alone, so it needs bidirectional=False")

@@ -35,7 +35,7 @@ class Style:
 
 
 class Model:
-    """Arrays are (step, sequence, ...) in the caller's order. Taps may read `layer`, `direction` and `step`."""
+    """Arrays are (step, sequence, ...) in the caller's order. Taps may read layer, direction and step."""
 
     def __init__(self, case: rv.Case, inputs: rv.Inputs, style: Style, taps: Mapping[str, Tap]) -> None:
         self.case, self.net, self.inputs, self.style, self.taps = case, case.network, inputs, style, taps
@@ -111,8 +111,9 @@ class Model:
         return self.tap(kind, view.reshape(-1, *view.shape[2:]).copy())
 
     def steps(self, backward: bool = False) -> Iterable[int]:
-        for self.step in range(self.case.steps)[:: -1 if bool(self.direction) != backward else 1]:
-            yield self.step
+        for step in range(self.case.steps)[:: -1 if bool(self.direction) != backward else 1]:
+            self.step = step
+            yield step
 
     def run(self) -> dict[str, Any]:
         case, net = self.case, self.net
@@ -314,7 +315,7 @@ class Model:
                 target[...] = self.tap(f"d {kind}", total.reshape(target.shape))
 
 
-def candidate(name: str, taps: Mapping[str, Tap] | None = None, style: Style = Style()) -> rv.Candidate:  # noqa: B008
+def candidate(name: str, taps: Mapping[str, Tap] | None = None, style: Style = Style()) -> rv.Candidate:
     def run(case: rv.Case, inputs: rv.Inputs) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             return Model(case, inputs, style, taps or {}).run()

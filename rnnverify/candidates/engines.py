@@ -1,6 +1,7 @@
 """This package's own engines as candidates."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -67,13 +68,9 @@ def _candidate(
         return [_in_case_shapes(case, result) for (case, _), result in zip(items, results, strict=True)]
 
     declaration = Declaration(variants=variants, **_EVERYTHING)
-    return Candidate(
-        lambda case, inputs: run_engine(engine, case, inputs),
-        declaration,
-        name,
-        detail,
-        run_many if many else None,
-    )
+    if many:  # Even for one case it is quicker: the arrays travel together.
+        return Candidate(lambda *item: run_many([item])[0], declaration, name, detail, run_many)
+    return Candidate(partial(run_engine, engine), declaration, name, detail)
 
 
 def cpu() -> Candidate:

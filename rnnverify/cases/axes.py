@@ -13,12 +13,13 @@ from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
 from rnnverify.cases.covering import Rule, covering_rows
 from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.dtypes import dtype_name
-from rnnverify.network import DEFAULT_ACTIVATIONS, Network
+from rnnverify.network import DEFAULT_ACTIVATIONS
 
 # Each is True when the state, and its gradient, take part.
 STATES = ("hx", "cx", "hy", "cy")
 AXES = (*NETWORK_FIELDS, *(field.name for field in fields(Case)[1:]), *STATES)
-AXIS_DEFAULTS = DEFAULTS | dict.fromkeys(STATES, True) | {"input_size": 3, "hidden_size": 4}
+_DEFAULT_SIZES = {"input_size": 3, "hidden_size": 4}
+AXIS_DEFAULTS = DEFAULTS | dict.fromkeys(STATES, True) | _DEFAULT_SIZES
 _DEFAULT_BATCH, _DEFAULT_STEPS = 3, 5
 _BYTES_PER_CASE = 1200
 
@@ -70,7 +71,7 @@ def axis_values(name: str, given: Any) -> tuple[Any, ...]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values = list(given) if several else [given]
     item = {"lengths": int, "activations": str | Activation, "absent": str}.get(name)
-    if several and item and all(isinstance(value, item) for value in values):  # type: ignore[arg-type]
+    if several and item and all(isinstance(value, item) for value in values):
         values = [values]  # These axes' values are lists themselves.
     if not values:
         raise ValueError(f"axis {name} needs at least one value; got {given!r}")
@@ -166,16 +167,8 @@ def _possible_values(values: dict[str, tuple], rules: tuple[Rule, ...]) -> dict[
             return values
 
 
-@lru_cache(maxsize=4096)
-def _network(*values: tuple[str, Any]) -> Network:
-    return Network(
-        **{"input_size": AXIS_DEFAULTS["input_size"], "hidden_size": AXIS_DEFAULTS["hidden_size"]}
-        | dict(values)
-    )
-
-
 def _case(row: dict[str, Any], dtype: str) -> Case:
-    network = _network(*((name, row.pop(name)) for name in NETWORK_FIELDS if name in row))
+    row = _DEFAULT_SIZES | row
     absent = row.pop("absent", ())
     row["absent"] = [
         *([absent] if isinstance(absent, str) else absent),
@@ -190,7 +183,7 @@ def _case(row: dict[str, Any], dtype: str) -> Case:
         }
         if lengths:
             row["lengths"] = make_lengths(lengths, row["batch"], row["steps"], row.get("layout") == "packed")
-    return Case(network, dtype=dtype, **row)
+    return Case.from_fields(row | {"dtype": dtype})
 
 
 def product(**axes: Any) -> list[Case]:

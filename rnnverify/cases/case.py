@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rnnverify import checks
@@ -19,6 +19,8 @@ DATA = ("normal", "saturating", "final", "miopen")
 OUTPUTS = ("y", "hy", "cy", "dx", "dhx", "dcx", "dw")
 _MAY_BE_ABSENT = ("hx", "cx", "y", "hy", "cy", "dhy", "dcy", "dhx", "dcx")
 NETWORK_FIELDS = tuple(field.name for field in fields(Network))
+# Cases that share one network object find its cached tables without comparing fields.
+_shared_network: Any = lru_cache(maxsize=4096, typed=True)(Network)
 
 
 @dataclass(frozen=True, repr=False)
@@ -181,8 +183,8 @@ class Case:
     @staticmethod
     def from_fields(values: dict[str, Any]) -> "Case":
         """A case from the fields of a case and of its network, side by side."""
-        network = Network(**{name: values[name] for name in NETWORK_FIELDS if name in values})
-        return Case(network, **{name: value for name, value in values.items() if name not in NETWORK_FIELDS})
+        own = {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+        return Case(_shared_network(**{name: own.pop(name) for name in NETWORK_FIELDS if name in own}), **own)
 
     @staticmethod
     def parse(text: str) -> "Case":

@@ -75,7 +75,7 @@ def _draw(case: Case, name: str, identity: str, bell: bool) -> np.ndarray:
 
 def make_inputs(case: Case) -> Inputs:
     network, dtype, names = case.network, DTYPES[case.dtype], given_inputs(case)
-    memory.require_host(f"the data of {case}", 3 * 8 * sum(math.prod(case.shape(name)) for name in names))
+    memory.require_host("the data of this case", 3 * 8 * sum(math.prod(case.shape(name)) for name in names))
     sizes = (network.input_size, network.hidden_size, network.num_layers, network.directions, case.batch)
     identity = f"{network.cell} {sizes} {case.steps} {case.sequences.rows} {case.seed}"
     arrays = {name: _draw(case, name, identity, name != "w" and case.data != "miopen") for name in names}

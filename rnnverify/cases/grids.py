@@ -26,12 +26,13 @@ def _stock_axes(name: str) -> list[Axes]:
 
 
 def grid_axes(name: str, **narrowing: Any) -> list[Axes]:
-    """A keyword keeps only these values of an axis. Values that the grid does not have are added."""
+    """A keyword keeps only these values of an axis. A part that sets the axis gets those of them that it
+    has, and those that no part has."""
     parts = _stock_axes(checks.choice("grid", name, GRIDS))
     for axis, wanted in _narrowed_axes(narrowing).items():
         offered = {value for part in parts for value in part.get(axis)}
         parts = [
-            part.replace({axis: tuple(v for v in wanted if v in part.get(axis) or v not in offered)})
+            part.replace({axis: tuple(v for v in wanted if v in part.values.get(axis, wanted) or v not in offered)})
             for part in parts
         ]
     return parts

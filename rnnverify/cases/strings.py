@@ -167,7 +167,7 @@ def _read_prefixed(part: str) -> tuple[str, Any]:
         return name, text.split("+")
     if name == "activations":
         items = (item.split("_") for item in text.split("+"))
-        return name, [Activation(kind, *(_read_real(part, v) for v in numbers)) for kind, *numbers in items]
+        return name, tuple(Activation(kind, *(_read_real(part, v) for v in rest)) for kind, *rest in items)
     if name in ("dropout", "clip"):
         return name, _read_real(part, text)
     if not text.isdecimal():

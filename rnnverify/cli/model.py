@@ -60,9 +60,7 @@ def command(
         unchecked += status not in ("pass", "fail", "error")
         click.echo(printable(" ".join(f"{status:<13}{node.op_type} {node.name}: {text}".splitlines())))
     if any(report.status == "fail" for report in reports):
-        click.echo(
-            f"{'note':<13}the commands below use generated weights; --node repeats a node with its own"
-        )
+        click.echo(f"{'repeat':<13}add --node NAME to check one node alone")
     click.echo()
     troubles = (f"{unchecked} of {len(nodes)} nodes could not be checked",) if unchecked else ()
     finish(Run(reports=tuple(reports), troubles=troubles, max_inconclusive=1.0), files)

@@ -51,7 +51,8 @@ class Emulator:
         recurrent = problem.empty(batch.size, network.gates * network.hidden_size)
         arrays = (
             *_tables(problem), problem.x, problem.w, *_states(problem, problem.hx, problem.cx),
-            problem.y, *_states(problem, problem.hy, problem.cy), planes, dropped, _mask_of(problem), spare, recurrent,
+            problem.y, *_states(problem, problem.hy, problem.cy), planes, dropped, _mask_of(problem),
+            spare, recurrent,
         )  # fmt: skip
         self._call(forward.run, problem, training, _omits_first_bias(problem), arrays)
 

@@ -83,8 +83,8 @@ _SAMPLE = Network("tanh", input_size=1, hidden_size=1)
 DESCRIPTOR = np.dtype(
     [(name, np.int64) for name in _integers(_SAMPLE)]
     + [(name, np.float64) for name in _reals(_SAMPLE)]
-    + [("activation", np.int64, 2 * MAX_ROLES)]  # type: ignore[list-item]
-    + [(name, np.float64, 2 * MAX_ROLES) for name in ("alpha", "beta", "clip")],  # type: ignore[misc]
+    + [("activation", np.int64, 2 * MAX_ROLES)]
+    + [(name, np.float64, 2 * MAX_ROLES) for name in ("alpha", "beta", "clip")],
     align=True,
 )
 

@@ -1,8 +1,11 @@
 """The calibrated rule: a candidate's tensors against the reference, with as many twins as it takes."""
 
+from functools import partial
+
 import numpy as np
 
 from rnnverify.engine import Problem
+from rnnverify.network import Network
 from rnnverify.verdict.comparison import Comparison, Excess
 from rnnverify.verdict.kinks import Doubts, kinks_of, take_sides
 from rnnverify.verdict.limits import Limits
@@ -15,6 +18,10 @@ _ALL_TWINS, _LARGE_CASE_TWINS, _LARGE_CASE_ELEMENTS = 24, 8, 200_000
 # Being within limits proves nothing about a tensor that is off by this share of its rms, and by this much.
 _VAGUE_SHARE, _VAGUE_SIZE = 0.1, 0.01
 _RANDOM_FLIPS = 3
+
+
+def _set_network(network: Network, problem: Problem) -> None:
+    problem.network = network
 
 
 class Calibration:
@@ -81,9 +88,7 @@ class Calibration:
                 for part in (half, ~half):
                     self._limits.allow(reference.finish(doubts.flipped(flips | unknown & part)), gradients)
         for network in doubts.other_thresholds():
-            moved = reference.forward(
-                None, lambda problem, other=network: setattr(problem, "network", other), True
-            )  # type: ignore[misc]
+            moved = reference.forward(before=partial(_set_network, network), keep=True)
             self._limits.allow(reference.finish(moved), list(self._actual))
         return self._scores()
 

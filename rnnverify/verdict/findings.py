@@ -60,6 +60,7 @@ class Report:
     score: the worst error over its limit, capped so that it is finite; up to 1 passes.
     explanation: the other reading of the network that the candidate matches.
     smallest: a reduced case that still fails.
+    given_inputs: the caller's inputs replaced the case's data, so the case alone does not repeat this.
     """
 
     case: Case
@@ -76,6 +77,7 @@ class Report:
     smallest: Case | None = None
     heat_maps: tuple[HeatMap, ...] = ()
     rule: str = "calibrated"
+    given_inputs: bool = False
 
     def __bool__(self) -> bool:
         """`assert verify(...)` must not pass by accident."""

@@ -96,7 +96,7 @@ def _traits(case: Case) -> set[str]:
 
 
 def group_failures(reports: Sequence[Report]) -> list[Group]:
-    """The failed and errored reports, largest group first. The others tell which options are common anyway."""
+    """The failed and errored reports, largest group first. The rest tell which options are common anyway."""
     by_symptom: dict[str, list[Report]] = defaultdict(list)
     for report in reports:
         if report.status in ("fail", "error"):

@@ -166,7 +166,8 @@ class Doubts:
                     for a in listed
                 ],
             )
-            for shift in (self.jump_reach * share for share in (-1, -0.2, 0.2, 1) if self.jump_reach)
+            for shift in (self.jump_reach * share for share in (-1, -0.2, 0.2, 1))
+            if 0 < self.jump_reach < math.inf  # Infinite where the twins overflow.
         ]
 
 

@@ -99,7 +99,7 @@ class Twins:
         return values * self._random.uniform(1 - size, 1 + size, values.shape)
 
     def _disturb_operands(self, problem: Problem) -> None:
-        """Noise in a product's operands stands for the error of its sum, which cancellation does not shrink."""
+        """Noise in a product's operands stands for its sum's error, which cancellation does not shrink."""
         network, precision = problem.network, self._precision
         terms = max(network.input_size, network.output_width, network.gates * network.hidden_size)
         size = precision.roundoff if precision.rounds_operands else precision.sums * math.sqrt(terms) / 2

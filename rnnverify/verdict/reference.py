@@ -108,7 +108,7 @@ class Reference:
 
 
 def expected(case: Case, inputs: Inputs, buffers: bool = False) -> dict[str, Any]:
-    """The float64 outputs that the case wants, in its shapes; with `buffers`, the reserve and workspace too."""
+    """The float64 outputs that the case wants, in its shapes. `buffers` adds reserve and workspace."""
     reference = Reference(case, inputs)
     forward = reference.forward()
     tensors = reference.finish(forward)

@@ -48,7 +48,8 @@ def _mask_faults(stored: np.ndarray, mask: np.ndarray) -> list[Mismatch]:
     wrong = np.flatnonzero(stored[: mask.size] != mask.reshape(-1))
     if len(wrong):
         layer, row, column = np.unravel_index(wrong[0], mask.shape)
-        message = f"{len(wrong)} of {mask.size} bytes differ; the first at layer {layer}, row {row}, column {column}"
+        first = f"layer {layer}, row {row}, column {column}"
+        message = f"{len(wrong)} of {mask.size} bytes differ; the first at {first}"
         return [Mismatch("dropout_mask", "mask", message)]
     if stored[mask.size :].any():
         return [Mismatch("dropout_mask", "mask", "the bytes that pad the mask to whole elements are not 0")]

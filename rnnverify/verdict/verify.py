@@ -46,11 +46,9 @@ def verify(
     case = _as_declared(case, examiner.candidate.declaration)
     given = None if inputs is None else _checked_inputs(case, inputs)
     report = report_on(examiner, case, examiner.decide(case, given))
-    return (
-        shrunk(examiner.candidate, report, rule=rule, rtol=rtol, atol=atol)
-        if shrink and inputs is None
-        else report
-    )
+    if given is not None:
+        return replace(report, given_inputs=True)
+    return shrunk(examiner.candidate, report, rule=rule, rtol=rtol, atol=atol) if shrink else report
 
 
 def verify_many(
@@ -61,7 +59,7 @@ def verify_many(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Iterator[Report]:
-    """A report for each case, in order, with many cases to a call where the candidate can. Nothing is shrunk."""
+    """A report for each case, in order, with many to a call where the candidate can. Nothing is shrunk."""
     examiner = Examiner(as_candidate(candidate), Rule(rule, rtol, atol))
     return _reports(examiner, cases)
 
@@ -122,7 +120,7 @@ def _as_declared(case: Any, declaration: Declaration) -> Case:
         case = Case.parse(case)
     if not isinstance(case, Case):
         raise TypeError(f"case must be an rnnverify.Case or a case string; got {type(case).__name__}")
-    memory.require_host(f"checking {case}", _BYTES_PER_ELEMENT * _elements(case))
+    memory.require_host("checking this case", _BYTES_PER_ELEMENT * _elements(case))
     return case.under(declaration.convention) if declaration.convention else case
 
 

@@ -46,8 +46,8 @@ def describe(report: Report) -> str:
     if report.place is not None:
         rows.append(("starts", _start(report.case, report.place)))
     rows += [("matches", report.explanation), ("smallest", str(report.smallest or ""))]
-    if report.status in ("fail", "error", "inconclusive"):
+    if report.status in ("fail", "error", "inconclusive") and not report.given_inputs:
         rows.append(("repeat", repeat_command(report)))
-    if report.status == "fail":
+    if report.status == "fail" and not report.given_inputs:
         rows.append(("driver", driver_line(report.smallest or report.case) or ""))
     return "\n".join([head, *(f"  {label:<9} {text}" for label, text in rows if text)])

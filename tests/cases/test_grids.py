@@ -165,3 +165,8 @@ def test_a_product_leaves_out_only_what_is_invalid():
 def test_a_wrong_grid_says_why(name, narrowing, message):
     with pytest.raises(ValueError, match=message):
         rv.grid(name, **narrowing)
+
+
+def test_a_value_that_one_part_lists_reaches_the_parts_that_list_none():
+    plain, saturating = (rv.grid("sizes", dtype="f32", data=data) for data in ("normal", "saturating"))
+    assert [case.replace(data="normal") for case in saturating] == plain

@@ -38,7 +38,8 @@ def test_without_a_gpu_the_error_says_so():
 
 @pytest.mark.gpu
 def test_a_forked_process_is_refused():
-    fork = "import os\ncall(rv.cuda)\nif os.fork() == 0:\n    call(rv.cuda)\n    os._exit(0)\nos.wait()\ncall(rv.cuda)"
+    fork = "import os\ncall(rv.cuda)\nif os.fork() == 0:\n    call(rv.cuda)\n    os._exit(0)\n"
+    fork += "os.wait()\ncall(rv.cuda)"
     before, child, after = run_python("-c", CALL + fork).splitlines()
     assert before == after == "general"
     assert "forked" in child and "spawn" in child

@@ -114,7 +114,8 @@ def announce(typing: Any, shared: Any, signal: Any, nbytes: Any) -> Any:
 @simulated_by(lambda shared, signal, phase: simulated_thread().block.signals[signal].wait(phase))
 def await_signal(typing: Any, shared: Any, signal: Any, phase: Any) -> Any:
     arguments, generate = _signal_instruction(
-        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }"
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+        "@!done bra again; }"
     )
     return types.void(shared, *arguments), generate
 
@@ -142,7 +143,8 @@ def push_quad(typing: Any, shared: Any, index: Any, member: Any, signal: Any, qu
     text = (
         "{ .reg .u32 target, signal; mapa.shared::cluster.u32 target, $0, $2; "
         "mapa.shared::cluster.u32 signal, $1, $2; "
-        f"st.async.shared::cluster.mbarrier::complete_tx::bytes.v{count}.f{width} [target], {{{sources}}}, [signal]; }}"
+        f"st.async.shared::cluster.mbarrier::complete_tx::bytes.v{count}.f{width} "
+        f"[target], {{{sources}}}, [signal]; }}"
     )
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:

@@ -21,7 +21,7 @@ _SIGNAL_ELEMENTS = 4
 
 
 class Tiling(NamedTuple):
-    """A resident kernel is compiled for one tiling, so that its loops unroll and its offsets are constants."""
+    """A resident kernel is compiled for one tiling, so that its loops unroll and its offsets are fixed."""
 
     backward: int
     parts: int  # Of the vector, from each unit: 1, or on the way back one for each gate.
