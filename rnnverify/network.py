@@ -119,7 +119,7 @@ class Network:
     def rules(self) -> Convention:
         return CONVENTIONS[self.convention]
 
-    @property
+    @cached_property
     def directions(self) -> int:
         return 2 if self.bidirectional else 1
 
@@ -131,16 +131,16 @@ class Network:
     def gates(self) -> int:
         return len(GATE_NAMES[self.cell])
 
-    @property
+    @cached_property
     def has_cell_state(self) -> bool:
         return self.cell == "lstm"
 
-    @property
+    @cached_property
     def output_size(self) -> int:
         """The width of h, and of one direction of y."""
         return self.proj_size or self.hidden_size
 
-    @property
+    @cached_property
     def output_width(self) -> int:
         """The width of a row of y."""
         return self.directions * self.output_size
@@ -184,6 +184,15 @@ class Network:
     @cached_property
     def weight_size(self) -> int:
         return sum(math.prod(shape) for _, _, shape in self.weight_sections())
+
+    @cached_property
+    def _hash(self) -> int:
+        # Of numbers only, so that it still holds in another process, after pickling.
+        sizes = (self.input_size, self.hidden_size, self.num_layers, self.dropout, self.dropout_seed)
+        return hash((CELLS.index(self.cell), *sizes, *(getattr(self, name) for name in _FLAGS)))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     def __repr__(self) -> str:
         values = ((field.name, getattr(self, field.name)) for field in fields(self)[1:])

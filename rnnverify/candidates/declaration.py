@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from rnnverify import checks
@@ -15,7 +16,7 @@ from rnnverify.network import CELLS, GATE_NAMES, VARIANTS, Network
 WEIGHT_FORMS = ("flat", "torch", "onnx")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Declaration:
     """None means undeclared. Grids then keep to what an ordinary kernel does (see `ORDINARY`), but a case
     handed to `verify` is run.
@@ -100,15 +101,15 @@ class Declaration:
 
     def refusal(self, case: Case) -> str | None:
         """Why the case is outside the declaration, if it is."""
-        values = case.network.__dict__ | case.__dict__
-        for axis in DECLARED_AXES:
-            if reason := self.excludes(axis, values[axis]):
-                return reason
+        if reason := _excluded_option(self, case.network, case.dtype, case.layout, case.states_5d):
+            return reason
+        if reason := self.excludes("lengths", case.lengths):
+            return reason
         if self.ragged is False and case.sequences.rows < case.batch * case.steps:
             return _FEATURES["ragged"]
         if self.forward_only and case.has_backward:
             return "backward passes"
-        if not self.owed(case):
+        if self.outputs is not None and not self.owed(case):
             return "cases that want none of its outputs"
         if self.accepts is not None and not self.accepts(case):
             return "cases that it does not accept"
@@ -122,6 +123,14 @@ class Declaration:
     def owed(self, case: Case) -> tuple[str, ...]:
         """The outputs that the candidate must return."""
         return tuple(name for name in case.wanted if self.outputs is None or name in self.outputs)
+
+
+@lru_cache(maxsize=4096)
+def _excluded_option(
+    declaration: Declaration, network: Network, dtype: str, layout: str, states_5d: bool
+) -> str | None:
+    values = network.__dict__ | {"dtype": dtype, "layout": layout, "states_5d": states_5d}
+    return next(filter(None, (declaration.excludes(axis, values.get(axis)) for axis in DECLARED_AXES)), None)
 
 
 def _several(value: Any) -> Collection[Any]:

@@ -83,10 +83,12 @@ class Case:
                 "listed_activations", self.listed_activations, 0, 12
             )
         self._settle_lengths()
-        if not self.wanted:
+        if "y" in self.absent and not self.wanted:
             raise ValueError(f"absent must leave something to check; got {self.absent}")
 
     def _checked_absent(self) -> tuple[str, ...]:
+        if type(self.absent) in (tuple, list) and not self.absent:
+            return ()
         if not isinstance(self.absent, Collection):
             raise TypeError(f"absent must be a collection of names; got {self.absent!r}")
         given = [self.absent] if isinstance(self.absent, str) else self.absent
@@ -198,13 +200,18 @@ class Case:
 
     @cached_property
     def _text(self) -> str:
-        return strings.format_fields(self.network.__dict__ | self.__dict__, DEFAULTS)
+        return _network_text(self.network) + strings.format_fields(self.__dict__, DEFAULTS)
 
     def __str__(self) -> str:
         return self._text
 
     def __repr__(self) -> str:
         return f"Case.parse({self._text!r})"
+
+
+@lru_cache(maxsize=4096)
+def _network_text(network: Network) -> str:
+    return network.cell + strings.format_fields(network.__dict__, DEFAULTS)
 
 
 DEFAULTS: dict[str, Any] = {

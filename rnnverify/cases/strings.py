@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,22 +65,18 @@ _SPELT_OUT = 8
 
 
 def format_fields(values: dict[str, Any], defaults: dict[str, Any]) -> str:
-    implied = dict(defaults)
-    if values["lengths"] is not None:
-        kind = _kind_of(values)
-        values = values | {"lengths": kind or ".".join(_runs(values["lengths"]))}
-        if not kind:
-            implied |= _implied_by(_read_runs(values["lengths"]))
-    parts = [values["cell"]]
+    """The parts for the fields of a network or of a case, each after a minus sign."""
+    if values.get("lengths") is not None:
+        lengths = values["lengths"]
+        text = _write_lengths(lengths, values["steps"], values["layout"] == "packed")
+        values = values | {"lengths": text}
+        if not text.startswith("_"):
+            defaults = defaults | {"batch": len(lengths), "steps": max(lengths, default=0)}
+    parts = [""]
     for name, spelling in _SPELLINGS.items():
-        if name not in implied or values[name] != implied[name]:
-            value = values[name]
+        if name in values and (value := values[name]) != defaults.get(name, ...):
             parts.append(spelling[value] if isinstance(spelling, dict) else spelling + _write(value))
     return "-".join(parts)
-
-
-def _implied_by(lengths: tuple[int, ...]) -> dict[str, int]:
-    return {"batch": len(lengths), "steps": max(lengths, default=0)}
 
 
 def _write(value: Any) -> str:
@@ -92,13 +89,13 @@ def _write(value: Any) -> str:
     return "+".join(map(_write, value)) if isinstance(value, tuple) else str(value)
 
 
-def _kind_of(values: dict[str, Any]) -> str | None:
-    batch, steps = values["batch"], values["steps"]
-    if batch > _SPELT_OUT and steps >= 2 and len(set(values["lengths"])) > 1:
+@lru_cache(maxsize=256)
+def _write_lengths(lengths: tuple[int, ...], steps: int, is_packed: bool) -> str:
+    if len(lengths) > _SPELT_OUT and steps >= 2 and len(set(lengths)) > 1:
         for kind in KINDS:
-            if values["lengths"] == make_lengths(kind, batch, steps, values["layout"] == "packed"):
+            if lengths == make_lengths(kind, len(lengths), steps, is_packed):
                 return f"_{kind}"
-    return None
+    return ".".join(_runs(lengths))
 
 
 def _runs(lengths: tuple[int, ...]) -> Iterator[str]:
@@ -155,6 +152,7 @@ def parse(text: str) -> dict[str, Any]:
     return values
 
 
+@lru_cache(maxsize=1024)
 def _read_prefixed(part: str) -> tuple[str, Any]:
     match = _PREFIXED.fullmatch(part)
     if match is None or match[1] not in _PREFIXES:
@@ -164,7 +162,7 @@ def _read_prefixed(part: str) -> tuple[str, Any]:
     if name == "lengths":
         return name, text[1:] if text[:1] == "_" and text[1:] in KINDS else _read_runs(text)
     if name == "absent":
-        return name, text.split("+")
+        return name, tuple(text.split("+"))
     if name == "activations":
         items = (item.split("_") for item in text.split("+"))
         return name, tuple(Activation(kind, *(_read_real(part, v) for v in rest)) for kind, *rest in items)

@@ -16,7 +16,9 @@ from rnnverify.sweep.jobs import Executor, Job
 from rnnverify.sweep.watchdog import work
 from rnnverify.verdict.findings import Report
 
-_CHUNK_CASES, _CHUNK_WORK = 64, 2e8
+# Long chunks share a GPU's launches best, but a short run must still have some for every worker.
+_FEWEST_CASES, _MOST_CASES, _AIMED_CHUNKS = 32, 128, 128
+_CHUNK_WORK = 2e8
 # Each death costs a worker's start, so a candidate that dies on everything is not given every case.
 _HOPELESS_DEATHS = 20
 _MOST_SHRUNK = 50
@@ -132,11 +134,11 @@ class Sweep:
 def _chunks(cases: Sequence[Case]) -> Iterator[list[str]]:
     """The same whatever the number of workers."""
     names: list[str] = []
-    total = 0
+    total, size = 0, min(max(len(cases) // _AIMED_CHUNKS, _FEWEST_CASES), _MOST_CASES)
     for case in cases:
         names.append(str(case))
         total += work(case)
-        if len(names) == _CHUNK_CASES or total > _CHUNK_WORK:
+        if len(names) == size or total > _CHUNK_WORK:
             yield names
             names, total = [], 0
     if names:

@@ -65,9 +65,12 @@ class Twins:
 
     def __init__(self, reference: Reference, precision: Precision, half_weight_sums: bool) -> None:
         self._reference, self._precision = reference, precision
-        self._random = np.random.Generator(np.random.PCG64(0))
         self._count = 0
         self._weight_sum_noise = _weight_sum_noise(reference.case, precision, half_weight_sums)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64(0))
 
     def next(self, after_forward: Hook | None = None, keep: bool = False) -> Tensors:
         arithmetic = self._arithmetic()
