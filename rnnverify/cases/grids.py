@@ -32,7 +32,9 @@ def grid_axes(name: str, **narrowing: Any) -> list[Axes]:
     for axis, wanted in _narrowed_axes(narrowing).items():
         offered = {value for part in parts for value in part.get(axis)}
         parts = [
-            part.replace({axis: tuple(v for v in wanted if v in part.values.get(axis, wanted) or v not in offered)})
+            part.replace(
+                {axis: tuple(v for v in wanted if v in part.values.get(axis, wanted) or v not in offered)}
+            )
             for part in parts
         ]
     return parts
