@@ -185,7 +185,9 @@ class Case:
     @staticmethod
     def from_fields(values: dict[str, Any]) -> "Case":
         """A case from the fields of a case and of its network, side by side."""
-        own = {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+        own: dict[str, Any] = {
+            name: tuple(value) if type(value) is list else value for name, value in values.items()
+        }
         return Case(_shared_network(**{name: own.pop(name) for name in NETWORK_FIELDS if name in own}), **own)
 
     @staticmethod

@@ -1,8 +1,9 @@
 """The gradients of the input and the initial states."""
 
+from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
-from rnnverify.cpu.intrinsics import Array, borrowed, gemm, routine
+from rnnverify.cpu.intrinsics import Array, borrowed, routine
 from rnnverify.cpu.lane import (
     Lane,
     add,

@@ -1,7 +1,8 @@
 """The gradient of the weights, from the reserve and the workspace."""
 
+from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import lstm
-from rnnverify.cpu.intrinsics import Array, borrowed, gemm, routine
+from rnnverify.cpu.intrinsics import Array, borrowed, routine
 from rnnverify.cpu.lane import Lane, add, assign, clear, columns, gather_previous, lane_of, span, step_rows
 from rnnverify.cpu.rounding import computed
 from rnnverify.layouts import descriptor as codes

@@ -1,8 +1,9 @@
 """The forward pass: one loop over layers and dropout, one over time."""
 
+from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
-from rnnverify.cpu.intrinsics import Array, borrowed, gemm, routine
+from rnnverify.cpu.intrinsics import Array, borrowed, routine
 from rnnverify.cpu.lane import Lane, add, assign, clear, columns, lane_of, span, start_states, step_rows
 from rnnverify.cpu.rounding import carried, computed
 from rnnverify.layouts import descriptor as codes

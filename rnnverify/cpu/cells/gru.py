@@ -1,7 +1,8 @@
 """z, r = f(a + q);  n = g(a + r * q), or g(a + R @ (r * h) + b_rec);  h = (1 - z) * n + z * h"""
 
 from rnnverify.cpu.activations import activate, differentiate
-from rnnverify.cpu.intrinsics import Array, gemm, inlined, routine
+from rnnverify.cpu.blas import gemm
+from rnnverify.cpu.intrinsics import Array, inlined, routine
 from rnnverify.cpu.lane import Lane, add, add_product, assign, columns, multiply, span
 from rnnverify.cpu.rounding import carried, computed
 from rnnverify.layouts.descriptor import CANDIDATE, GATE

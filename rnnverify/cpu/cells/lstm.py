@@ -1,7 +1,8 @@
 """i, f, o = f(a + q + peephole * c);  g = g(a + q);  c = i * g + f * c;  h = projection @ (o * h(c))"""
 
 from rnnverify.cpu.activations import activate, differentiate
-from rnnverify.cpu.intrinsics import Array, gemm, inlined, routine
+from rnnverify.cpu.blas import gemm
+from rnnverify.cpu.intrinsics import Array, inlined, routine
 from rnnverify.cpu.lane import Lane, add, add_product, assign, clear, columns, multiply, span
 from rnnverify.cpu.rounding import carried, computed
 from rnnverify.layouts.descriptor import CANDIDATE, CELL_OUTPUT, GATE

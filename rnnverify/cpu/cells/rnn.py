@@ -1,7 +1,8 @@
 """h = f(a + q)"""
 
 from rnnverify.cpu.activations import activate, differentiate
-from rnnverify.cpu.intrinsics import Array, gemm, routine
+from rnnverify.cpu.blas import gemm
+from rnnverify.cpu.intrinsics import Array, routine
 from rnnverify.cpu.lane import Lane, add, assign, columns, span
 from rnnverify.cpu.rounding import carried, computed
 
