@@ -1,5 +1,7 @@
 """The axes of the grids that come with the package. A grid is the cases of one or more `Axes`."""
 
+from typing import Any
+
 from rnnverify.cases.axes import STATES, Axes
 from rnnverify.dtypes import DTYPES
 from rnnverify.layouts import LAYOUTS
@@ -49,39 +51,41 @@ def standard() -> list[Axes]:
 def sizes() -> list[Axes]:
     """Libraries pick kernels by size class, so hidden size and batch cross all classes, ragged or not."""
     common = {"dtype": tuple(DTYPES), "cell": _CELLS, "bidirectional": _ON_FIRST, "lengths": [None, "ragged"]}
-    classes = Axes.of(
-        3,
-        (),
-        **common,
-        hidden_size=(1, 2, 8, 13, 16, 24, 31, 32, 33, 48, 64, 65, 96, 128),
-        batch=(1, 2, 7, 8, 16, 17, 24, 32, 33, 48, 64),
-        input_size=(5, 32),
-        steps=(3, 7),
-        num_layers=(1, 2),
-    )
-    wide = Axes.of(
-        2,
-        (),
-        **common,
-        hidden_size=(127, 129, 160, 192, 255, 256, 257),
-        input_size=(9, 64),
-        batch=(3, 8, 40),
-        steps=4,
-    )
-    long = Axes.of(
-        2,
-        (),
-        **common,
-        hidden_size=(5, 16),
-        batch=(2, 5),
-        steps=(63, 64, 65, 130, 257),
-        data=("normal", "saturating"),
-    )
-    thresholds = [
-        Axes.of(1, (), **common | {"lengths": None}, input_size=2, hidden_size=2, batch=batch, steps=steps)
-        for batch, steps in ((255, 257), (256, 256), (258, 255), (65537, 1))
+
+    def part(strength: int, **axes: Any) -> Axes:
+        return Axes.of(strength, (), **common | axes)
+
+    classes = {
+        "hidden_size": (1, 2, 8, 13, 16, 24, 31, 32, 33, 48, 64, 65, 96, 128),
+        "batch": (1, 2, 7, 8, 16, 17, 24, 32, 33, 48, 64),
+        "input_size": (5, 32),
+        "steps": (3, 7),
+        "num_layers": (1, 2),
+    }
+    modes = {"training": _ON_FIRST, "layout": LAYOUTS}
+    dropouts = {"dropout": (0.1, 0.5, 0.9, 1.0), "dropout_seed": (1, 2**32 + 5, 2**64 - 1)}
+    return [
+        part(3, **classes),
+        # Inference often has kernels of its own.
+        part(2, **classes, training=False, layout=LAYOUTS, hx=_ON_FIRST, bias=_ON_FIRST),
+        part(
+            2, hidden_size=(127, 129, 160, 192, 255, 256, 257), input_size=(9, 64), batch=(3, 8, 40), steps=4
+        ),
+        part(1, hidden_size=(320, 384, 511, 512, 513), input_size=9, batch=(2, 8), steps=3),
+        part(2, input_size=(33, 65, 127, 128, 129, 257, 1025), hidden_size=(8, 19), batch=4, steps=3),
+        part(2, batch=(65, 96, 127, 128, 129, 257, 1025), hidden_size=(8, 19), steps=3, **modes),
+        part(2, num_layers=(4, 5, 9), hidden_size=(8, 11), batch=4, steps=4, **modes),
+        part(
+            2, steps=(63, 64, 65, 130, 257), hidden_size=(5, 16), batch=(2, 5), data=("normal", "saturating")
+        ),
+        part(1, steps=1030, hidden_size=8, batch=2),
+        # Some masks have more elements than there are generators, so that each draws again.
+        part(2, **dropouts, num_layers=(2, 3), hidden_size=(9, 40), batch=(4, 33), steps=14),
+        *(
+            part(1, lengths=None, input_size=2, hidden_size=2, batch=batch, steps=steps)
+            for batch, steps in ((255, 257), (256, 256), (258, 255), (65537, 1))
+        ),
     ]
-    return [classes, wide, long, *thresholds]
 
 
 def large() -> list[Axes]:
