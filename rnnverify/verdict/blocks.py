@@ -38,17 +38,24 @@ def block_edges(network: Network) -> dict[str, np.ndarray]:
     return {name: np.array(values, np.int64) for names, values in edges.items() for name in names}
 
 
-def _block_means(values: np.ndarray, edges: np.ndarray, means: np.ndarray) -> None:
-    for outer in range(values.shape[0]):
-        for block in range(len(edges) - 1):
-            total = 0.0
-            for row in range(values.shape[1]):
+def _add_squared_errors(
+    actual: np.ndarray, expected: np.ndarray, edges: np.ndarray, sums: np.ndarray, means: np.ndarray
+) -> None:
+    for outer in range(actual.shape[0]):
+        for row in range(actual.shape[1]):
+            for block in range(len(edges) - 1):
+                total = 0.0
                 for column in range(edges[block], edges[block + 1]):
-                    total += values[outer, row, column]
-            means[outer, block] = total / max(values.shape[1] * (edges[block + 1] - edges[block]), 1)
+                    square = (actual[outer, row, column] - expected[outer, row, column]) ** 2
+                    sums[outer, row, column] += square
+                    total += square
+                means[outer, block] += total / (actual.shape[1] * (edges[block + 1] - edges[block]))
 
 
-def block_means(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    means = np.empty((len(values), len(edges) - 1))
-    host_entry(_block_means)(values, edges, means)
+def add_squared_errors(
+    actual: np.ndarray, expected: np.ndarray, edges: np.ndarray, sums: np.ndarray
+) -> np.ndarray:
+    """Adds each element's squared error to `sums`, and gives each block's mean."""
+    means = np.zeros((len(actual), len(edges) - 1))
+    host_entry(_add_squared_errors)(actual, expected, edges, sums, means)
     return means

@@ -96,8 +96,7 @@ class Calibration:
         limits, actual = self._limits, self._actual
         if limits.twins:
             for name in actual:
-                room = np.abs(limits.expected[name]) + 4 * np.sqrt(limits.variance(name))
-                if not (room <= self._precision.largest).all():
+                if limits.may_overflow(name):
                     return Comparison(doubt=f"{name} does not fit {self._precision.storage} on this data")
         excesses = {}
         for name in (name for name, score in scores.items() if score > 1):
@@ -110,7 +109,7 @@ class Calibration:
         for name, tensor in self._actual.items():
             expected = self._limits.expected[name]
             error, size = (
-                np.sqrt(np.square(values).sum() / max(tensor.size, 1))
+                np.linalg.norm(values) / np.sqrt(max(tensor.size, 1))
                 for values in (tensor - expected, expected)
             )
             if error > max(_VAGUE_SHARE * size, _VAGUE_SIZE):

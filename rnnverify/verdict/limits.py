@@ -11,7 +11,7 @@ import numpy as np
 
 from rnnverify.compiling import host_entry
 from rnnverify.network import Network
-from rnnverify.verdict.blocks import block_edges, block_means
+from rnnverify.verdict.blocks import add_squared_errors, block_edges
 from rnnverify.verdict.precision import Precision
 from rnnverify.verdict.reference import Tensors
 
@@ -83,12 +83,12 @@ class Limits:
     def add_twin(self, twin: Tensors, names: list[str]) -> None:
         self.twins += 1
         for name in names:
-            squares = np.square(twin[name] - self.expected[name])
-            if self.twins == 1:
-                self._rounded[name] = squares
-            else:
-                self._block_errors.setdefault(name, []).append(block_means(squares, self._edges[name]))
-                self._noise[name] = np.add(squares, self._noise.get(name, 0.0), out=squares)
+            sums = self._rounded if self.twins == 1 else self._noise
+            if name not in sums:
+                sums[name] = np.zeros(twin[name].shape)
+            means = add_squared_errors(twin[name], self.expected[name], self._edges[name], sums[name])
+            if self.twins > 1:
+                self._block_errors.setdefault(name, []).append(means)
 
     def allow(self, other: Tensors, names: list[str]) -> None:
         """`other` is as right as the reference. Its difference is a fact, so the gain does not widen it."""
@@ -99,8 +99,20 @@ class Limits:
     def variance(self, name: str) -> np.ndarray:
         if name not in self._noise:
             return _NONE_3D
-        variance = self._noise[name] / (self.twins - 1) + ROUNDED_SHARE * self._rounded[name]
+        variance = self._rounded[name] * (ROUNDED_SHARE * (self.twins - 1))
+        variance += self._noise[name]
+        variance /= self.twins - 1
         return variance + self._allowance[name] if name in self._allowance else variance
+
+    def may_overflow(self, name: str) -> bool:
+        """Whether rounding could take a correct result out of its type's range."""
+        expected, largest = self.expected[name], self.precision.largest
+        # Bounds on the sums spare most cases the work on every element.
+        squares = sum(sums[name].max(initial=0.0) for sums in (self._rounded, self._noise))
+        size = np.maximum(expected.max(initial=0.0), -expected.min(initial=0.0))
+        if name not in self._allowance and size + 4 * np.sqrt(squares) <= largest:
+            return False
+        return not (np.abs(expected) + 4 * np.sqrt(self.variance(name)) <= largest).all()
 
     def score(self, name: str, actual: np.ndarray, settled: bool) -> float:
         """`settled` says that there are twins enough to tell how much their blocks' errors scatter."""

@@ -99,7 +99,8 @@ class Twins:
         return arithmetic
 
     def _noisy(self, values: np.ndarray, size: float) -> np.ndarray:
-        return values * self._random.uniform(1 - size, 1 + size, values.shape)
+        factors = self._random.uniform(1 - size, 1 + size, values.shape)
+        return np.multiply(values, factors, out=factors)
 
     def _disturb_operands(self, problem: Problem) -> None:
         """Noise in a product's operands stands for its sum's error, which cancellation does not shrink."""

@@ -79,7 +79,10 @@ class Reference:
     def finish(
         self, forward: Problem, arithmetic: np.ndarray | None = None, before_weights: Hook | None = None
     ) -> Tensors:
-        """All the case's tensors, from a forward pass, which is left as it is."""
+        """All the case's tensors, from a forward pass, which is left as it is.
+
+        `before_weights` may give the problem another workspace, but not write to the one that it has.
+        """
         case, problem = self.case, copy.copy(forward)
         tensors = {"y": problem.y[None], "hy": problem.hy, "cy": problem.cy}
         if problem.reserve is not None:
@@ -97,10 +100,10 @@ class Reference:
                 "dcx": problem.dcx,
             }
             if case.passes == "backward_weights":
-                if rewrites or before_weights is not None:
-                    problem.workspace = problem.workspace.copy()
                 if before_weights is not None:
                     before_weights(problem)
+                if rewrites and problem.workspace is tensors["workspace"]:
+                    problem.workspace = problem.workspace.copy()
                 problem.allocate_backward_weights()
                 emulator.backward_weights(problem)
                 tensors["dw"] = problem.dw[None, None]
