@@ -1,20 +1,23 @@
-"""Whole verdicts a second on tiny ragged training cases, beside the usual loop in torch.
+"""Whole verdicts on tiny ragged training cases on a GPU, beside the usual loop in torch.
 
-    python benchmarks/sweep_speed.py                  # on a GPU
-    python benchmarks/sweep_speed.py --host --small   # without one, in about a minute
-
-Each row is the wall time of a command, start-up included, with a warm compile cache.
+Ours is the wall time of a command, start-up included, with a warm compile cache.
 """
 
-import argparse
-import os
+import copy
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import torch
+from threadpoolctl import threadpool_limits
+from torch.nn.utils.rnn import pack_padded_sequence
+
 import rnnverify as rv
+from benchmarks.speed.tables import Target, Timing, print_head, print_row, speed_target
+from benchmarks.speed.workloads import peak
+from rnnverify.sweep.machine import cores
 
 AXES = {
     "cell": ["relu", "tanh", "lstm", "gru"],
@@ -39,11 +42,6 @@ def test_kernel(case):
 
 def torch_loop(cases: list[rv.Case], device: str) -> float:
     """Build a module, run float32 on the device and float64 on the CPU, forward and backward, and compare."""
-    import copy
-
-    import torch
-    from torch.nn.utils.rnn import pack_padded_sequence
-
     torch.backends.cudnn.allow_tf32 = False
     torch.manual_seed(0)
     torch.set_num_threads(1)  # More threads only slow such tiny cases down.
@@ -88,38 +86,25 @@ def timed(arguments: list[str], seeds: int, candidate: str) -> float:
     return seconds
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--host", action="store_true", help="use cuda-host, and torch on the CPU")
-    parser.add_argument("--small", action="store_true", help="a tenth of the cases")
-    parser.add_argument("--workers", type=int, default=min(16, os.cpu_count() or 1))
-    options = parser.parse_args()
-    candidate, device = ("cuda-host", "cpu") if options.host else ("cuda", "cuda")
-    check = ["rnnverify", "check", candidate, "--grid", "grid:CASES", "-n"]
-    rows = [  # What, the command, how many seeds, and the target over torch on a GPU.
-        ("rnnverify check, 1 worker", [*check, "1"], 50, 10),
-        ("pytest, 1 process", ["pytest", "-q", "test_kernel.py"], 30, 5),
-        (f"rnnverify check, {options.workers} workers", [*check, str(options.workers)], 400, 100),
+def measure(candidate: str = "cuda", device: str = "cuda") -> list[Target]:
+    check, workers = ["rnnverify", "check", candidate, "--grid", "grid:CASES", "-n"], min(16, cores())
+    rows = [  # What, the command, its processes, how many seeds, and the target.
+        ("rnnverify check, 1 worker", [*check, "1"], 1, 50, 10),
+        ("pytest, 1 process", ["pytest", "-q", "test_kernel.py"], 1, 20, 5),
+        (f"rnnverify check, {workers} workers", [*check, str(workers)], workers, 30 * workers, 100),
     ]
     cases = rv.product(**AXES)
     timed([*check, "1"], 1, candidate)  # Fills the compile cache.
-    peer = len(cases) / torch_loop(cases, device)
-    print(
-        f"| on {candidate} | cases | seconds | cases a second | over torch | target on a GPU |\n{'|---' * 6}|"
-    )
-    print(
-        f"| the torch loop, without start-up | {len(cases)} | {len(cases) / peer:.1f} | {peer:,.0f} | 1 | |"
-    )
-    for name, arguments, seeds, target in rows:
-        seeds //= 10 if options.small else 1
+    peer = torch_loop(cases, device) / len(cases)
+    with threadpool_limits(1):  # The floor is the products of the float64 reference.
+        operations = sum(6 * case.sequences.rows * case.network.weight_size for case in cases) / len(cases)
+        floor = operations / peak("float64", "cpu", 1) / 1e3
+    print_head("Sweeps", "command", "cases", "seconds", "cases a second")
+    print_row("the torch loop, without start-up", len(cases), peer * len(cases), round(1 / peer))
+    targets = []
+    for name, arguments, processes, seeds, target in rows:
         count, seconds = len(cases) * seeds, timed(arguments, seeds, candidate)
-        rate = count / seconds
-        print(
-            f"| {name} | {count:,} | {seconds:.1f} | {rate:,.0f} | {rate / peer:.1f} | {target} |", flush=True
-        )
-
-
-if __name__ == "__main__":
-    main()
+        print_row(name, f"{count:,}", seconds, f"{count / seconds:,.0f}")
+        timing = Timing(seconds / count, peer, floor / processes)
+        targets.append(speed_target(f"tiny cases, {name}", "the torch loop", [timing], least=target))
+    return targets

@@ -1,0 +1,1 @@
+"""Every speed target, measured beside its peer: `python -m benchmarks.speed`."""
