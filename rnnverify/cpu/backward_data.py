@@ -3,7 +3,7 @@
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
-from rnnverify.cpu.intrinsics import Array, borrowed, routine
+from rnnverify.cpu.intrinsics import Array, borrowed, expanded, routine
 from rnnverify.cpu.lane import (
     Lane,
     add,
@@ -19,7 +19,7 @@ from rnnverify.cpu.rounding import computed
 from rnnverify.layouts import descriptor as codes
 
 
-@routine
+@expanded
 def _run_lane(
     lane: Lane, step_starts: Array, d_outputs: Array, pre: Array, act: Array, grad: Array,
     initial: Array, previous: Array, dh: Array, dc: Array,

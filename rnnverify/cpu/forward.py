@@ -3,7 +3,7 @@
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
-from rnnverify.cpu.intrinsics import Array, borrowed, routine
+from rnnverify.cpu.intrinsics import Array, borrowed, expanded, routine
 from rnnverify.cpu.lane import Lane, add, assign, clear, columns, lane_of, span, start_states, step_rows
 from rnnverify.cpu.rounding import carried, computed
 from rnnverify.layouts import descriptor as codes
@@ -37,7 +37,7 @@ def _recurrent_side(lane: Lane, h: Array, biased: int, recurrent: Array) -> None
     computed(lane.rounding, recurrent.ravel())
 
 
-@routine
+@expanded
 def _run_lane(
     lane: Lane, step_starts: Array, omits_first_bias: bool, inputs: Array, outputs: Array,
     pre: Array, act: Array, recurrent: Array, h: Array, c: Array,

@@ -16,7 +16,8 @@ _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrappe
 # Fused multiply-add is the only liberty taken: NaN, infinity and the order of operations stay.
 routine = numba.njit(fastmath={"contract"}, **_OPTIONS)
 inlined = numba.njit(fastmath={"contract"}, forceinline=True, **_OPTIONS)
-# For functions that return records, which a compiled call cannot do.
+# For functions that return records, which a compiled call cannot do, and for those with one caller that call
+# much: Numba optimises all of a callee again at each level above it.
 expanded = numba.njit(inline="always")
 
 

@@ -29,9 +29,13 @@ class Lane(NamedTuple):
 
 @routine
 def _matrix(w: Array, offset: int, rows: int, columns: int) -> Array:
-    if offset == codes.ABSENT:
-        return w[:0].reshape(0, columns)
+    rows = 0 if offset == codes.ABSENT else rows
     return w[offset : offset + rows * columns].reshape(rows, columns)
+
+
+@inlined
+def _vector(w: Array, offset: int, size: int) -> Array:
+    return w[offset : offset + (0 if offset == codes.ABSENT else size)]
 
 
 @expanded
@@ -52,9 +56,9 @@ def lane_of(net: Record, rounding: Record, w: Array, offsets: Array, layer: int,
         direction * codes.MAX_ROLES,
         _matrix(w, at[codes.INPUT_MATRIX], gate_rows, input_size),
         _matrix(w, at[codes.RECURRENT_MATRIX], gate_rows, net.output_size),
-        _matrix(w, at[codes.INPUT_BIAS], gate_rows, 1).ravel(),
-        _matrix(w, at[codes.RECURRENT_BIAS], gate_rows, 1).ravel(),
-        _matrix(w, at[codes.PEEPHOLE], 3, units),
+        _vector(w, at[codes.INPUT_BIAS], gate_rows),
+        _vector(w, at[codes.RECURRENT_BIAS], gate_rows),
+        _matrix(w, at[codes.PEEPHOLE], 3 * net.peepholes, units),
         _matrix(w, at[codes.PROJECTION], net.output_size, units),
     )
 
