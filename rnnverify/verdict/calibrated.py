@@ -103,7 +103,12 @@ class Calibration:
             details = limits.details(name, actual[name])
             excesses[name] = Excess(actual[name], limits.expected[name], details.limits, details.blocks)
         doubt = "" if excesses or not limits.twins else self._vagueness()
-        return Comparison(max(scores.values()), excesses, doubt)
+        return Comparison(
+            max(scores.values()),
+            excesses,
+            doubt,
+            lambda name, index: limits.own_scores(name, actual[name], index),
+        )
 
     def _vagueness(self) -> str:
         for name, tensor in self._actual.items():

@@ -42,7 +42,7 @@ def report_on(examiner: Examiner, case: Case, decision: Decision) -> Report:
         explanation = (
             explain(trial, candidate.declaration, examiner.rule) if decision.status == "fail" else ""
         )
-    place, heat_maps = locate(case, excesses, set(tensors)), _heat_maps(case, excesses)
+    place, heat_maps = locate(case, trial.comparison, set(tensors)), _heat_maps(case, excesses)
     return replace(report, place=place, explanation=explanation, heat_maps=heat_maps)
 
 

@@ -5,7 +5,7 @@ element's error, which finds a large one in one place.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,13 +96,13 @@ class Limits:
             squares = np.square((other[name] - self.expected[name]) * (2 / self.precision.gain))
             self._allowance[name] = np.maximum(squares, self._allowance.get(name, 0.0))
 
-    def variance(self, name: str) -> np.ndarray:
+    def variance(self, name: str, index: Any = ...) -> Any:
         if name not in self._noise:
             return _NONE_3D
-        variance = self._rounded[name] * (ROUNDED_SHARE * (self.twins - 1))
-        variance += self._noise[name]
+        variance = self._rounded[name][index] * (ROUNDED_SHARE * (self.twins - 1))
+        variance += self._noise[name][index]
         variance /= self.twins - 1
-        return variance + self._allowance[name] if name in self._allowance else variance
+        return variance + self._allowance[name][index] if name in self._allowance else variance
 
     def may_overflow(self, name: str) -> bool:
         """Whether rounding could take a correct result out of its type's range."""
@@ -117,6 +117,12 @@ class Limits:
     def score(self, name: str, actual: np.ndarray, settled: bool) -> float:
         """`settled` says that there are twins enough to tell how much their blocks' errors scatter."""
         return self._call(name, actual, settled, _NONE_3D, _NONE_2D)
+
+    def own_scores(self, name: str, actual: np.ndarray, index: Any) -> Any:
+        expected, precision = self.expected[name][index], self.precision
+        stored = np.maximum(precision.roundoff * np.abs(expected), precision.least)
+        deviation = np.maximum(np.sqrt(self.variance(name, index)), stored)
+        return np.abs(actual[index] - expected) / (precision.gain * ELEMENT_DEVIATIONS * deviation)
 
     def details(self, name: str, actual: np.ndarray) -> Scores:
         limits, blocks = np.zeros(actual.shape), np.zeros((len(actual), len(self._edges[name]) - 1))

@@ -7,7 +7,7 @@ import numpy as np
 from rnnverify.cases.case import Case
 from rnnverify.layouts.buffers import row_layout, slot_view
 from rnnverify.network import Network
-from rnnverify.verdict.comparison import Excess
+from rnnverify.verdict.comparison import Comparison, Excess
 from rnnverify.verdict.coordinates import pass_of, place_of
 from rnnverify.verdict.findings import Place
 from rnnverify.verdict.reference import FORWARD
@@ -15,19 +15,26 @@ from rnnverify.verdict.reference import FORWARD
 Wrong = dict[str, np.ndarray]
 # An error may start a little under the limit and grow past it. Correct results stay well below this.
 _SUSPECT = 0.75
+# An output this little over its limit may come from an error that stays under the limits of the buffers.
+_FAINT = 3
+_BUFFERS = ("reserve", "workspace")
 
 
-def locate(case: Case, excesses: dict[str, Excess], returned: set[str]) -> Place | None:
+def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | None:
     """`returned` names the tensors that the candidate gave."""
-    wrong = {name: _suspects(excess) for name, excess in excesses.items()}
+    wrong = {name: _suspects(excess) for name, excess in comparison.excesses.items()}
     if not wrong:
         return None
+    if comparison.score < _FAINT and not wrong.keys() & {*_BUFFERS, "dropped"}:
+        wrong |= _hidden_suspects(comparison, returned)
     if any(name in FORWARD for name in wrong):
         buffer, place = "reserve", _in_buffer(case, "reserve", wrong) or _in_forward_outputs(case, wrong)
     else:
         buffer, place = "workspace", _in_buffer(case, "workspace", wrong) or _in_gradients(case, wrong)
+    place = _earlier_in_unit(case, place, comparison, returned)
     single = case.network.num_layers == 1 and case.network.gates == 1 and place.slot == "y"
-    exact = buffer in returned or place.pass_name == "backward_weights" or single
+    may_hide = comparison.score < _FAINT and not place.slot.startswith((*_BUFFERS, "dropped"))
+    exact = (buffer in returned and not may_hide) or place.pass_name == "backward_weights" or single
     remark = place.remark or _remark(case, place)
     if not exact and place.pass_name == "forward" and place.layer:
         remark = "; ".join(
@@ -39,6 +46,42 @@ def locate(case: Case, excesses: dict[str, Excess], returned: set[str]) -> Place
 def _suspects(excess: Excess) -> np.ndarray:
     """Where only a block's rms is over its limit, no element stands out: take the worst ones."""
     return excess.scores >= min(_SUSPECT, excess.scores.max() * _SUSPECT)
+
+
+def _hidden_suspects(comparison: Comparison, returned: set[str]) -> Wrong:
+    """The elements of the buffers that stand out most by their own variance, if any do."""
+    scores = {name: comparison.own_scores(name, ...) for name in _BUFFERS if name in returned}
+    worst = max((values.max(initial=0.0) for values in scores.values()), default=0.0)
+    marks = {name: values >= max(_SUSPECT * min(worst, 1), 0.5) for name, values in scores.items()}
+    return {name: found for name, found in marks.items() if found.any()}
+
+
+def _earlier_in_unit(case: Case, place: Place, comparison: Comparison, returned: set[str]) -> Place:
+    """An error may be under its block's limit where it starts, and show only in what is computed from it."""
+    network, batch = case.network, case.sequences
+    shown_in, _, shown_slot = place.slot.partition(".")
+    if shown_in not in _BUFFERS or shown_slot not in getattr(row_layout(network), shown_in):
+        return place
+    if shown_slot == "projected" or place.layer is None or place.step is None:
+        return place
+    row = int(batch.step_starts[place.step] + np.flatnonzero(batch.order == place.sequence)[0])
+    for buffer in (name for name in _BUFFERS if name in returned):
+        for name, gate in (stage for stage in _stages(network, buffer) if stage[0] != "projected"):
+            outer, columns = _columns(network, buffer, name, gate, place.layer, place.direction or 0)
+            index = (outer, row, int(columns[place.unit]))
+            earlier = place_of(case, buffer, index)
+            if earlier == place or comparison.own_scores(buffer, index) >= _SUSPECT:
+                return earlier
+    return place
+
+
+def _columns(
+    network: Network, buffer: str, name: str, gate: int | None, layer: int, direction: int
+) -> tuple[int, np.ndarray]:
+    """A stage's index on the first axis of its tensor, and its column for each unit."""
+    slot = getattr(row_layout(network), buffer)[name]
+    columns = slot_view(np.arange(row_layout(network).width), slot)[direction]
+    return slot.plane * network.num_layers + layer, columns if gate is None else columns[gate]
 
 
 def _stages(network: Network, buffer: str) -> list[tuple[str, int | None]]:
@@ -73,15 +116,12 @@ def _first_row(case: Case, wrong_rows: np.ndarray, direction: int, backward: boo
 
 
 def _in_buffer(case: Case, buffer: str, wrong: Wrong) -> Place | None:
-    network, backward = case.network, buffer == "workspace"
-    slots, layers = getattr(row_layout(network), buffer), network.num_layers
+    network, backward, layers = case.network, buffer == "workspace", case.network.num_layers
     for layer in reversed(range(layers)) if backward else range(layers):
         for direction in range(network.directions if buffer in wrong else 0):
             found = []
             for order, (name, gate) in enumerate(_stages(network, buffer)):
-                slot, outer = slots[name], slots[name].plane * layers + layer
-                columns = slot_view(np.arange(wrong[buffer].shape[2]), slot)[direction]
-                columns = columns if gate is None else columns[gate]
+                outer, columns = _columns(network, buffer, name, gate, layer, direction)
                 marks = wrong[buffer][outer][:, columns]
                 if marks.any():
                     row = _first_row(case, marks.any(axis=1), direction, backward)

@@ -56,9 +56,12 @@ def training_cases(dtype):
     ]
 
 
-@pytest.mark.parametrize(("dtype", "size"), [("float32", 1e-3), ("float16", 0.1), ("bfloat16", 0.5)])
+@pytest.mark.parametrize(
+    ("dtype", "size"),
+    [("float32", 1e-3), ("float16", 0.1), ("bfloat16", 0.5), ("float16", 0.01), ("bfloat16", 0.1)],
+)
 def test_a_fault_at_one_place_is_named(dtype, size):
-    choices, cases = random.Random(0), training_cases(dtype)
+    choices, cases = random.Random(5), training_cases(dtype)
     failed = 0
     for case in cases:
         kernel, place = plant(case, choices, size)
