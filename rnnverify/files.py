@@ -5,13 +5,24 @@ import os
 import secrets
 from pathlib import Path
 
+from rnnverify import memory
+
+_PARSED_BYTES_PER_BYTE = 10
+
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     """UTF-8, with or without a byte-order mark, and any line ends."""
+    data = bytearray()
     with open(path, "rb") as file:
-        data = file.read(max_bytes + 1) if os.fstat(file.fileno()).st_size <= max_bytes else None
-    if data is None or len(data) > max_bytes:
-        raise ValueError(f"{path} is over the limit of {max_bytes // 2**20:,} MiB")
+        # In pieces, because a read allocates all that it asks for, and a pipe does not tell its size.
+        size = os.fstat(file.fileno()).st_size
+        while (size := max(size, len(data))) <= max_bytes:
+            memory.require_host(f"reading {path}", _PARSED_BYTES_PER_BYTE * size)
+            if not (piece := file.read(max(size, 2**16))):
+                break
+            data += piece
+    if size > max_bytes:
+        raise ValueError(f"{path} has {size:,} bytes; the limit is {max_bytes // 2**20:,} MiB")
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:

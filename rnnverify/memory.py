@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 _ALWAYS_FITS = 64 * 2**20
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 class TooLarge(ValueError):
@@ -35,7 +37,16 @@ def _host_available() -> int:
             cap = process.rlimit(resource)[0]
             if cap != psutil.RLIM_INFINITY:
                 limits.append(cap - taken)
-    # A container's cap. The file is absent outside one, and reads "max" when there is no cap.
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
+    for path in _group_cap_files():
+        with contextlib.suppress(OSError, ValueError):  # With no cap it is absent, or reads "max".
+            limits.append(int(path.read_text()) - process.memory_info().rss)
     return max(min(limits), 0)
+
+
+def _group_cap_files() -> Iterator[Path]:
+    """Containers, systemd and Slurm cap a process's control group, or one above it, in version 1 or 2."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers):
+            own = Path(group.lstrip("/"))
+            yield from (_GROUPS / controllers / folder / name for folder in (own, *own.parents))

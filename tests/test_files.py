@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from rnnverify.files import write_whole
+from rnnverify.files import read_text, write_whole
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
@@ -30,3 +30,16 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     write_whole(tmp_path / "pipe", b"data")
     assert os.read(reader, 9) == b"data"
     os.close(reader)
+
+
+def test_reading_allocates_for_the_file_and_not_for_the_limit(tmp_path):
+    (tmp_path / "small").write_bytes(b"\xef\xbb\xbfone\r\ntwo")
+    assert read_text(tmp_path / "small", 2**60) == "one\ntwo"
+
+
+def test_a_file_or_stream_over_the_limit_is_refused(tmp_path):
+    (tmp_path / "large").write_bytes(bytes(2**20 + 1))
+    assert len(read_text(tmp_path / "large", 2**20 + 1)) == 2**20 + 1
+    for path in (tmp_path / "large", "/dev/zero"):
+        with pytest.raises(ValueError, match="the limit is 1 MiB"):
+            read_text(path, 2**20)
