@@ -26,4 +26,6 @@ def to_numpy(name: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers: {error}") from error
+    if array.dtype.kind == "O" and not array.ndim:
+        raise TypeError(f"{name} must be an array; got {type(value).__name__}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Collection
 from importlib import import_module
 from types import ModuleType
@@ -51,12 +52,18 @@ def integer(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
 def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a number; got {value!r}")
-    number = float(value)
+    number = math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(value)
     if not math.isfinite(number):
-        raise ValueError(f"{name} must be finite; got {value}")
+        raise ValueError(f"{name} must be finite; got {number}")
     if not low <= number <= high:
         raise ValueError(f"{name} must be from {low:g} to {high:g}; got {value}")
     return number + 0.0
+
+
+def instance(name: str, value: Any, kind: type, needed: str) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {needed}; got {type(value).__name__}")
+    return value
 
 
 def flag(name: str, value: Any) -> bool:

@@ -200,5 +200,9 @@ class Network:
         return f"Network({self.cell!r}, {', '.join(changed)})"
 
 
+def checked_network(network: Any) -> Network:
+    return checks.instance("network", network, Network, "an rnnverify.Network")
+
+
 DEFAULTS: dict[str, Any] = {f.name: f.default for f in fields(Network) if f.default is not MISSING}
 VARIANTS = ("reverse", "activations", "clip", "peepholes", "input_forget", "linear_before_reset", "proj_size")

@@ -1,7 +1,7 @@
 """What a candidate says about itself."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
@@ -53,8 +53,15 @@ class Declaration:
     tf32: bool = False
     half_weight_sums: bool = False
 
+    def __new__(cls, **declared: Any) -> "Declaration":
+        for name in declared:
+            checks.choice("a declaration", name, [field.name for field in fields(cls)])
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         values = self.__dict__
+        if self.accepts is not None and not callable(self.accepts):
+            raise TypeError(f"accepts must be a function of a case; got {self.accepts!r}")
         options = {"cells": CELLS, "layouts": LAYOUTS, "variants": VARIANTS, "outputs": OUTPUTS}
         for name, known in options.items():
             if values[name] is not None:
@@ -77,6 +84,8 @@ class Declaration:
         for order in self.gate_order:
             if sorted(order) not in map(sorted, GATE_NAMES.values()) or self.weights != "flat":
                 raise ValueError(f"gate_order must reorder 'ifog' or 'zrn', for flat weights; got {order!r}")
+        if len(set(map(len, self.gate_order))) < len(set(self.gate_order)):
+            raise ValueError(f"gate_order must give one order for each cell; got {self.gate_order}")
         if self.weights == "onnx":
             values.update(max_layers=1, skip_input=False)
 
@@ -87,7 +96,7 @@ class Declaration:
             return str(value)
         if axis == "num_layers" and value > (self.max_layers or value):
             return "more layers"
-        if axis in ("bidirectional", "dropout", "skip_input", "states_5d") and value:
+        if axis in _FLAG_AXES and value:
             return _FEATURES[axis] if getattr(self, axis) is False else None
         if axis in VARIANTS and self.variants is not None and value != AXIS_DEFAULTS[axis]:
             return None if axis in self.variants else axis
@@ -115,6 +124,10 @@ class Declaration:
             return "cases that it does not accept"
         return None
 
+    def applied_to(self, case: Case) -> Case:
+        """The case under the declared convention, if there is one."""
+        return case.under(self.convention or case.network.convention)
+
     def gate_orders(self, network: Network) -> tuple[str, str]:
         """Our order of the network's gates, and the candidate's."""
         ours = "".join(network.gate_names)
@@ -123,6 +136,11 @@ class Declaration:
     def owed(self, case: Case) -> tuple[str, ...]:
         """The outputs that the candidate must return."""
         return tuple(name for name in case.wanted if self.outputs is None or name in self.outputs)
+
+    def unchecked_outputs(self, cases: Iterable[Case]) -> tuple[str, ...]:
+        """In words, for a summary: what these cases want and the candidate does not return."""
+        wanted = set() if self.outputs is None else {name for case in cases for name in case.wanted}
+        return tuple(f"output {name}" for name in OUTPUTS if name in wanted - set(self.outputs or ()))
 
 
 @lru_cache(maxsize=4096)
@@ -145,20 +163,8 @@ _FEATURES = {
     "skip_input": "skip input",
     "states_5d": "5-D states",
 }
-DECLARED_AXES = (
-    *(
-        "cell",
-        "dtype",
-        "layout",
-        "num_layers",
-        "bidirectional",
-        "dropout",
-        "skip_input",
-        "states_5d",
-        "lengths",
-    ),
-    *VARIANTS,
-)
+_FLAG_AXES = ("bidirectional", "dropout", "skip_input", "states_5d")
+DECLARED_AXES = ("cell", "dtype", "layout", "num_layers", *_FLAG_AXES, "lengths", *VARIANTS)
 ORDINARY: dict[str, Any] = {
     "dtypes": ("float32",),
     "empty_sequences": False,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rnnverify.candidates.declaration import DECLARED_AXES, ORDINARY, Declaration
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.axes import Axes
-from rnnverify.cases.case import Case
+from rnnverify.cases.case import Case, as_cases
 from rnnverify.cases.grids import cases_of, grid_axes
 from rnnverify.network import VARIANTS
 
@@ -17,7 +17,7 @@ class Fitted(NamedTuple):
     left_out: tuple[str, ...]  # In words, for the summary.
 
 
-def fit(grid: str | Iterable[Case], candidate: Any = None, **narrowing: Any) -> Fitted:
+def fit(grid: str | Iterable[Case | str], candidate: Any = None, **narrowing: Any) -> Fitted:
     """The part of a grid that a candidate supports. An option that `narrowing` asks for counts as ordinary.
 
     A named grid is narrowed and covered again; a list of cases is filtered by the declaration alone.
@@ -30,15 +30,14 @@ def fit(grid: str | Iterable[Case], candidate: Any = None, **narrowing: Any) -> 
     elif narrowing:
         raise ValueError(f"only a named grid can be narrowed; got a list of cases and {', '.join(narrowing)}")
     else:
-        cases = list(grid)
+        cases = as_cases(grid)
     kept = []
-    for case in cases:
-        case = case.under(declaration.convention or case.network.convention)
+    for case in map(declaration.applied_to, cases):
         if reason := declaration.refusal(case):
             left_out[reason] = None
         else:
             kept.append(case)
-    return Fitted(list(dict.fromkeys(kept)), tuple(left_out))
+    return Fitted(list(dict.fromkeys(kept)), (*left_out, *declaration.unchecked_outputs(kept)))
 
 
 def _with_ordinary(declaration: Declaration, asked: dict[str, Any]) -> Declaration:

@@ -2,16 +2,22 @@
 
 import os
 import sys
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 
 def load_object(what: str, name: str) -> Any:
-    """The module is also looked for in the current folder, and may be written as a path below it."""
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    module, _, attribute = name.partition(":")
+    """The module is also looked for in the current folder, and may be written as a path."""
+    module, _, attribute = name.rpartition(":")
+    path = Path(module.removesuffix(".py"))
+    folders, module = [os.getcwd()], ".".join(path.parts)
+    if not all(part.isidentifier() for part in module.split(".")):  # It is in no package below this folder.
+        folders, module = [*folders, str(path.parent.resolve())], path.name
+    sys.path[:0] = [folder for folder in reversed(folders) if folder not in sys.path]
     try:
-        return resolve_name(f"{module.removeprefix('./').removesuffix('.py').replace('/', '.')}:{attribute}")
-    except (Exception, SystemExit) as error:  # A script that exits with 0 must not end the run as green.
+        return resolve_name(f"{module}:{attribute}")
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # Also a script that exits with 0, or a test module that skips itself.
         raise ValueError(f"{what} {name!r} cannot be loaded: {type(error).__name__}: {error}") from error

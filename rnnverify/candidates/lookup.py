@@ -28,7 +28,9 @@ def as_candidate(value: Any) -> Candidate:
     if isinstance(value, Candidate):
         return value
     if isinstance(value, str):
-        return _imported(value) if ":" in value else _built_in(checks.choice("candidate", value, BUILT_IN))
+        if ":" in value:
+            return _imported(value)
+        return _built_in(checks.choice("a candidate that is not module:object", value, BUILT_IN))
     return candidate()(value)
 
 

@@ -12,7 +12,7 @@ from rnnverify import checks
 from rnnverify.arrays import to_numpy
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate, Unsupported
-from rnnverify.cases.case import Case
+from rnnverify.cases.case import Case, as_case
 from rnnverify.cases.data import Inputs
 from rnnverify.layouts import to_onnx
 from rnnverify.network import VARIANTS
@@ -67,10 +67,13 @@ class Node:
             "rnnverify",
             [declared(name, array.dtype, array.shape) for name, array in feeds.items()],
             [declared(name, self.tensors["X"].dtype, self._shape(name)) for name in self.outputs if name],
-            [onnx.numpy_helper.from_array(a, name) for name, a in self.tensors.items() if name not in feeds],
         )
         opset = _BFLOAT16_OPSET if self.case.dtype == "bfloat16" else _OPSET
-        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+        for name, array in self.tensors.items():  # Last, because each helper above would copy them.
+            if name not in feeds:
+                model.graph.initializer.add().CopyFrom(onnx.numpy_helper.from_array(array, name))
+        return model
 
     def result(self, outputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, np.ndarray]:
         """What a candidate returns, from the named outputs in order, or from Y, Y_h and Y_c by name."""
@@ -95,6 +98,8 @@ class Node:
 
 def onnx_node(case: Case, inputs: Inputs) -> Node:
     """The node that a case stands for, as the case wrote it. Raises `Unsupported` if ONNX has none."""
+    case = as_case(case)
+    checks.instance("inputs", inputs, Inputs, "an rnnverify.Inputs")
     if reason := _EXPRESSIBLE.refusal(case):
         raise Unsupported(f"an ONNX node cannot express {reason}")
     network, op_type = case.network, schema.op_type_of(case.network)

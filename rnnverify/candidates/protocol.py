@@ -1,9 +1,10 @@
 """A candidate is a function `(case, inputs) -> {output name: array}`, with or without a declaration."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
@@ -40,11 +41,20 @@ def candidate(function: Function | None = None, /, *, name: str | None = None, *
     declaration = Declaration(**declared)
 
     def wrap(function: Function) -> Candidate:
+        own_name = None if name is None else checks.instance("name", name, str, "text")
+        if isinstance(function, Candidate):  # What it has declared still holds.
+            changed = replace(function.declaration, **declared)
+            return replace(function, declaration=changed, name=own_name or function.name)
+        if isinstance(function, type):
+            raise TypeError(
+                f"a candidate must be a function of (case, inputs); got the class {function.__name__}. "
+                "Give an instance, or use rnnverify.torch_like for a class like torch.nn.LSTM"
+            )
         if not callable(function):
             raise TypeError(
                 f"a candidate must be a function of (case, inputs); got {type(function).__name__}"
             )
         named = function if hasattr(function, "__qualname__") else type(function)
-        return Candidate(function, declaration, name or f"{named.__module__}:{named.__qualname__}")
+        return Candidate(function, declaration, own_name or f"{named.__module__}:{named.__qualname__}")
 
     return wrap if function is None else wrap(function)

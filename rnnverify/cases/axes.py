@@ -2,16 +2,20 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from numbers import Integral
+from types import NoneType
 from typing import Any
 
 from rnnverify import checks, memory
 from rnnverify.activations import Activation
 from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
-from rnnverify.cases.covering import Rule, covering_rows
+from rnnverify.cases.covering import Rule, covering_rows, require_coverable
 from rnnverify.cases.lengths import KINDS, make_lengths
+from rnnverify.cases.strings import MAX_BATCH
 from rnnverify.dtypes import dtype_name
 from rnnverify.network import DEFAULT_ACTIVATIONS
 
@@ -69,8 +73,9 @@ def axis_values(name: str, given: Any) -> tuple[Any, ...]:
     """The checked values of an axis, from one value or several."""
     name = checks.choice("axis", name, AXES)
     several = isinstance(given, Iterable) and not isinstance(given, str)
+    memory.require_host(f"axis {name}", _BYTES_PER_CASE * operator.length_hint(given))
     values = list(given) if several else [given]
-    item = {"lengths": int, "activations": str | Activation, "absent": str}.get(name)
+    item: Any = {"lengths": Integral, "activations": str | Activation, "absent": str}.get(name)
     if several and item and all(isinstance(value, item) for value in values):
         values = [values]  # These axes' values are lists themselves.
     if not values:
@@ -87,7 +92,13 @@ def _checked_value(name: str, value: Any) -> Any:
         kind = checks.choice("lengths", value, ("none", *KINDS))
         return None if kind == "none" else kind
     if name in ("activations", "absent"):
-        return tuple(value) if isinstance(value, list | tuple | set) else value
+        if isinstance(value, list | tuple | set):
+            return tuple(value)
+        if not isinstance(value, str if name == "absent" else NoneType):
+            raise TypeError(f"{name} must be a list of names; got {value!r}")
+        return value
+    if name == "batch" and value is not None:
+        return checks.integer(name, value, 0, MAX_BATCH)
     sample = Case.from_fields({"cell": "lstm", "input_size": 1, "hidden_size": 1, "convention": "migraphx"}
         | ({} if name == "lengths" and value is not None else {"steps": 1}) | {name: value})  # fmt: skip
     return value if value is None else getattr(sample.network if name in NETWORK_FIELDS else sample, name)
@@ -105,7 +116,7 @@ class Axes:
     rules: tuple[Rule, ...] = ()
 
     @staticmethod
-    def of(strength: int | None = None, rules: tuple[Rule, ...] = (), **axes: Any) -> "Axes":
+    def of(strength: int | None = None, rules: tuple[Rule, ...] = (), /, **axes: Any) -> "Axes":
         values = {checks.choice("axis", name, AXES): axis_values(name, given) for name, given in axes.items()}
         if "cell" not in values:
             raise ValueError("a grid needs the axis cell")
@@ -121,16 +132,24 @@ class Axes:
         if not all(self.values.values()):
             return []
         values = {name: options for name, options in self.values.items() if name != "dtype"}
-        rows = _rows(tuple(values.items()), self.strength, _RULES + self.rules, len(self.get("dtype")))
+        self._require_room([len(options) for options in values.values() if len(options) > 1])
+        rows = _rows(tuple(values.items()), self.strength, _RULES + self.rules)
         return [
             _case(dict(zip(values, row, strict=True)), dtype) for dtype in self.get("dtype") for row in rows
         ]
 
+    def _require_room(self, sizes: list[int]) -> None:
+        """From the sizes of the axes alone: even applying the rules could take hours."""
+        if self.strength is not None and len(sizes) > self.strength:
+            require_coverable(sizes, self.strength)
+        count = len(self.get("dtype")) * math.prod(sorted(sizes, reverse=True)[: self.strength])
+        lists = len(self.get("steps")) * sum(lengths is not None for lengths in self.get("lengths"))
+        lengths = lists * sum(filter(None, self.get("batch")))
+        memory.require_host(f"a grid of {count:,} cases", count * _BYTES_PER_CASE + 8 * lengths)
+
 
 @lru_cache(maxsize=16)
-def _rows(
-    axes: tuple[tuple[str, tuple], ...], strength: int | None, rules: tuple[Rule, ...], copies: int
-) -> list[tuple]:
+def _rows(axes: tuple[tuple[str, tuple], ...], strength: int | None, rules: tuple[Rule, ...]) -> list[tuple]:
     values = _possible_values({name: (value,) for name, value in AXIS_DEFAULTS.items()} | dict(axes), rules)
     if not all(values.values()):
         return []
@@ -140,8 +159,6 @@ def _rows(
     if strength is not None and len(varied) > strength:
         rows: Iterable[dict[str, Any]] = covering_rows(values, varied, strength, binding)
     else:
-        count = copies * math.prod(len(values[name]) for name in varied)
-        memory.require_host(f"a grid of {count:,} cases", count * _BYTES_PER_CASE)
         rows = (dict(zip(varied, row, strict=True)) for row in _tuples(values, varied))
     return [
         tuple(row[name] for name, _ in axes)
@@ -189,9 +206,24 @@ def _case(row: dict[str, Any], dtype: str) -> Case:
 def product(**axes: Any) -> list[Case]:
     """Every valid combination. An axis is a field of `Network` or `Case`, or hx, cx, hy or cy, with one value
     or a list of them; `lengths` also takes the kinds of `make_lengths`."""
-    return list(dict.fromkeys(Axes.of(None, **axes).cases()))
+    return _own_cases(Axes.of(None, **axes))
 
 
 def covering(strength: int = 3, **axes: Any) -> list[Case]:
     """Few cases that hold every valid combination of any `strength` axes, in each type."""
-    return list(dict.fromkeys(Axes.of(checks.integer("strength", strength, 1, 6), **axes).cases()))
+    return _own_cases(Axes.of(checks.integer("strength", strength, 1, 6), **axes))
+
+
+def _own_cases(axes: Axes) -> list[Case]:
+    """A value that was asked for must not drop out unseen. A cell without c has no use for cx and cy."""
+    cases = list(dict.fromkeys(axes.cases()))
+    asked = {name: axes.get(name) for name in ("cell", *AXIS_DEFAULTS)} | dict.fromkeys(("cx", "cy"), (True,))
+    for names, holds in _RULES:
+        allowed = [row for row in _tuples(asked, names) if holds(*row)]
+        for index, name in enumerate(names):
+            if lost := set(asked[name]) - {row[index] for row in allowed}:
+                others = " and ".join(f"{other} {asked[other]!r:.60}" for other in names if other != name)
+                raise ValueError(f"no valid case has {name}={min(lost, key=repr)!r} with {others}")
+    if not cases:
+        raise ValueError(f"no valid case has {dict(axes.values)!r:.200}")
+    return cases

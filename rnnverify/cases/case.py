@@ -1,6 +1,6 @@
 """A case: one computation to check, as a value."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from rnnverify import checks
 from rnnverify.cases import strings
 from rnnverify.dtypes import dtype_name
 from rnnverify.layouts.sequences import Batch, checked_lengths, shared_batch, state_shapes
-from rnnverify.network import Network
+from rnnverify.network import Network, checked_network
 
 if TYPE_CHECKING:
     from rnnverify.cases.data import Inputs
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 PASSES = ("forward", "backward_data", "backward_weights")
 DATA = ("normal", "saturating", "final", "miopen")
 OUTPUTS = ("y", "hy", "cy", "dx", "dhx", "dcx", "dw")
+_ARRAYS = (*OUTPUTS, "x", "w", "hx", "cx", "dy", "dhy", "dcy")
 _MAY_BE_ABSENT = ("hx", "cx", "y", "hy", "cy", "dhy", "dcy", "dhx", "dcx")
 NETWORK_FIELDS = tuple(field.name for field in fields(Network))
 # Cases that share one network object find its cached tables without comparing fields.
@@ -61,8 +62,7 @@ class Case:
     placeholders: int = 0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.network, Network):
-            raise TypeError(f"network must be an rnnverify.Network; got {type(self.network).__name__}")
+        checked_network(self.network)
         values = self.__dict__
         for name in ("training", "strided", "nan_padding", "states_5d"):
             if type(values[name]) is not bool:
@@ -89,7 +89,7 @@ class Case:
     def _checked_absent(self) -> tuple[str, ...]:
         if type(self.absent) in (tuple, list) and not self.absent:
             return ()
-        if not isinstance(self.absent, Collection):
+        if not isinstance(self.absent, Collection) or isinstance(self.absent, Mapping):
             raise TypeError(f"absent must be a collection of names; got {self.absent!r}")
         given = [self.absent] if isinstance(self.absent, str) else self.absent
         names = {checks.choice("absent", name, _MAY_BE_ABSENT) for name in given}
@@ -103,6 +103,7 @@ class Case:
         steps = None if self.steps is None else checks.integer("steps", self.steps, 0)
         if self.lengths is not None:
             lengths = checked_lengths(self.lengths)
+            checks.integer("the number of lengths", len(lengths), 0, strings.MAX_BATCH)
             if size not in (None, len(lengths)):
                 raise ValueError(f"batch must be {len(lengths)}, the number of lengths; got {size}")
             steps = max(lengths, default=0) if steps is None else steps
@@ -153,7 +154,7 @@ class Case:
 
     def shape(self, name: str) -> tuple[int, ...]:
         """The shape of an input or output, or of its gradient."""
-        name, network = name.removeprefix("d"), self.network
+        name, network = checks.choice("name", name, _ARRAYS).removeprefix("d"), self.network
         if name in ("x", "y"):
             return self.sequences.shape(network.input_size if name == "x" else network.output_width)
         if name == "w":
@@ -168,6 +169,7 @@ class Case:
 
     def replace(self, **changes: Any) -> "Case":
         """A copy with other values for fields of the case or of its network."""
+        changes = {checks.choice("a field", name, _FIELDS): value for name, value in changes.items()}
         of_network = {name: changes.pop(name) for name in NETWORK_FIELDS if name in changes}
         if of_network:
             changes["network"] = replace(self.network, **of_network)
@@ -193,8 +195,7 @@ class Case:
     @staticmethod
     def parse(text: str) -> "Case":
         """The inverse of `str(case)`."""
-        if not isinstance(text, str):
-            raise TypeError(f"a case string must be text; got {type(text).__name__}")
+        checks.instance("a case string", text, str, "text")
         try:
             return Case.from_fields(strings.parse(text))
         except (TypeError, ValueError) as error:
@@ -211,11 +212,27 @@ class Case:
         return f"Case.parse({self._text!r})"
 
 
+def as_case(value: Any) -> Case:
+    if isinstance(value, str):
+        return Case.parse(value)
+    return checks.instance("case", value, Case, "an rnnverify.Case or a case string")
+
+
+def as_cases(value: Any) -> list[Case]:
+    """From a case, or from cases and case strings."""
+    if isinstance(value, Case):
+        return [value]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise TypeError(f"a grid is a name or a list of cases; got {type(value).__name__}")
+    return list(map(as_case, value))
+
+
 @lru_cache(maxsize=4096)
 def _network_text(network: Network) -> str:
     return network.cell + strings.format_fields(network.__dict__, DEFAULTS)
 
 
+_FIELDS = dict.fromkeys(field.name for field in (*fields(Network), *fields(Case)))
 DEFAULTS: dict[str, Any] = {
     field.name: field.default for field in (*fields(Network), *fields(Case)) if field.default is not MISSING
 }

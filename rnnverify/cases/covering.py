@@ -1,6 +1,7 @@
 """Covering arrays with constraints, from covertable."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from rnnverify.memory import TooLarge
 
 Rule = tuple[tuple[str, ...], Callable[..., bool]]
 _MAX_COMBINATIONS = 500_000
+_MAX_VISITS = 10**9
 
 
 class _Controller(Controller):
@@ -38,17 +40,25 @@ class _Controller(Controller):
         return True
 
 
+def require_coverable(sizes: list[int], strength: int) -> None:
+    """`sizes` are how many values each axis has."""
+    counts = [1] + [0] * strength
+    for size in sizes:
+        counts[1:] = [more + fewer * size for fewer, more in itertools.pairwise(counts)]
+    # Each case is chosen by a pass over the combinations that are left.
+    cases = math.prod(sorted(sizes)[-strength:])
+    limit = min(_MAX_COMBINATIONS, _MAX_VISITS // cases)
+    if counts[-1] > limit:
+        raise TooLarge(
+            f"the grid has {counts[-1]:,} combinations to cover; the limit is {limit:,} "
+            f"for an array of {cases:,} cases or more. Lower the strength, or give an axis fewer values"
+        )
+
+
 def covering_rows(
     values: dict[str, tuple], varied: list[str], strength: int, rules: list[Rule]
 ) -> list[dict[str, Any]]:
     """Values of the `varied` axes; each other axis that a rule names has its first value."""
-    counts = [1] + [0] * strength
-    for name in varied:
-        counts[1:] = [more + fewer * len(values[name]) for fewer, more in itertools.pairwise(counts)]
-    if counts[-1] > _MAX_COMBINATIONS:
-        raise TooLarge(
-            f"the grid has {counts[-1]:,} combinations to cover; the limit is {_MAX_COMBINATIONS:,}"
-        )
 
     def constraint(names: tuple[str, ...], holds: Callable[..., bool]) -> dict[str, Any]:
         return {

@@ -164,7 +164,7 @@ def _read_prefixed(part: str) -> tuple[str, Any]:
     if name == "absent":
         return name, tuple(text.split("+"))
     if name == "activations":
-        items = (item.split("_") for item in text.split("+"))
+        items = (item.split("_", 2) for item in text.split("+"))
         return name, tuple(Activation(kind, *(_read_real(part, v) for v in rest)) for kind, *rest in items)
     if name in ("dropout", "clip"):
         return name, _read_real(part, text)

@@ -2,12 +2,14 @@
 
 import io
 import sys
+import traceback
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from rnnverify.checks import MissingExtra
+from rnnverify import checks
 from rnnverify.text import printable
 
 # Each loads on first use, so that one command does not pay for the libraries of another.
@@ -20,6 +22,15 @@ _COMMANDS = {
     "rnn_seq": "rnn_seq:command",
     "rnn_seqfp16": "rnn_seq:half_command",
 }
+# A broken pipe, as under `| head`, ends the command quietly.
+_HANDLED_BY_CLICK = (
+    click.ClickException,
+    click.Abort,
+    click.exceptions.Exit,
+    KeyboardInterrupt,
+    BrokenPipeError,
+)
+_PACKAGE = Path(__file__).parent.parent
 
 
 class _WrongUse(click.ClickException):
@@ -31,15 +42,25 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(f"{__name__}.{_COMMANDS[cmd_name]}") if cmd_name in _COMMANDS else None
+        return resolve_name(f"{__name__}.{_COMMANDS[checks.choice('the command', cmd_name, _COMMANDS)]}")
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:  # As under `| head`; click ends quietly.
+        except _HANDLED_BY_CLICK:
             raise
-        except (ValueError, TypeError, OSError, MissingExtra, MemoryError) as error:
-            raise _WrongUse(printable(str(error) or type(error).__name__)) from error
+        except BaseException as error:  # The user's code may raise anything, even SystemExit(0).
+            raise _WrongUse(printable(_message(error))) from error
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    is_refusal = isinstance(error, ValueError | TypeError | OSError | ImportError | RuntimeError)
+    if is_refusal and Path(frame.filename).is_relative_to(_PACKAGE):
+        return str(error)
+    return f"{type(error).__name__}: {error} (at {frame.filename}:{frame.lineno})"
 
 
 @click.group("rnnverify", cls=_Commands, context_settings={"max_content_width": 110})

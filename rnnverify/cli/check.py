@@ -10,6 +10,7 @@ import click
 import rnnverify
 from rnnverify import checks
 from rnnverify.candidates.lookup import BUILT_IN, as_candidate
+from rnnverify.cases import footprint
 from rnnverify.cases.grids import GRIDS
 from rnnverify.cli.options import finish, report_options, rule_options
 from rnnverify.cli.progress import showing_progress
@@ -97,12 +98,13 @@ def command(name: str | None, **options: Any) -> None:
         why = f": {candidate.name} leaves out {', '.join(dict.fromkeys(left_out))}" if left_out else ""
         raise ValueError(f"these options choose no case{why}")
     cases = shard.of(every_case)
+    if cases and not options["tx"]:  # Other machines may have more memory.
+        footprint.require_room(max(cases, key=footprint.elements))
     detail = f" ({candidate.detail})" if candidate.detail else ""
     click.echo(printable(f"Checking {terminal.cases(len(cases))} on {candidate.name}{detail}"), err=True)
 
-    handler = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # A cancelled CI job keeps its results.
+    # A cancelled CI job keeps its results.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with showing_progress(len(cases)) as progress:
             run = Sweep(name, candidate, cases, limits, timeout, workers, progress).run(
@@ -129,7 +131,8 @@ def _own_engine() -> str:
 
 def _workers(count: str | None, specs: tuple[str, ...]) -> list[str]:
     """One of xdist's specifications for each worker. Those of -n are local, and add to those of --tx."""
-    count = str(machine.cores()) if count == "auto" else count or str(int(not specs))
+    count = count or str(int(not specs))
+    count = str(machine.cores()) if count.lower() == "auto" else count
     if not count.isdecimal():
         raise ValueError(f"-n must be a whole number or auto; got {count!r}")
     workers = []

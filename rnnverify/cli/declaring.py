@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from rnnverify.cli.options import together as together
-from rnnverify.sweep.selection import listed as listed
+from rnnverify.cli.options import together
+from rnnverify.sweep.selection import listed
 
 declaration_options = together(
     click.option(

@@ -8,10 +8,10 @@ import click
 from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cli.declaring import declaration_options, declared, listed, storage_option
+from rnnverify.cli.declaring import declaration_options, declared, storage_option
 from rnnverify.exchange import export
 from rnnverify.report import terminal
-from rnnverify.sweep.selection import Selection
+from rnnverify.sweep.selection import Selection, listed
 from rnnverify.text import printable
 
 _FEATURES = ("bidirectional", "ragged", "empty_sequences", "dropout", "skip_input", "states_5d")
@@ -41,11 +41,13 @@ def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
     One --case goes into FOLDER itself; otherwise each case gets a numbered folder. The kernel reads case.txt
     and inputs/NAME.bin, and writes results/NAME.bin. Then `rnnverify compare FOLDER` judges them.
     """
-    features: dict[str, Any] = {
-        checks.choice("a feature", name, _FEATURES): option == "has"
-        for option in ("has", "lacks")
-        for name in listed(options[option])
-    }
+    has, lacks = (
+        {checks.choice("a feature", name, _FEATURES) for name in listed(options[key])}
+        for key in ("has", "lacks")
+    )
+    if has & lacks:
+        raise ValueError(f"{min(has & lacks)} is given to both --with and --without")
+    features: dict[str, Any] = {name: name in has for name in has | lacks}
     declaration = Declaration(
         layouts=listed(options["layouts"]) or None,
         max_layers=options["max_layers"],

@@ -1,6 +1,6 @@
 """Options that several commands share, and the end of a command that gives a verdict."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import click
@@ -8,7 +8,6 @@ import click
 from rnnverify.report import terminal
 from rnnverify.report.run import Run
 from rnnverify.report.writing import ReportFiles
-from rnnverify.verdict.findings import Report
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -42,12 +41,10 @@ report_options = together(
 )
 
 
-def finish(results: Run | Iterable[Report], files: ReportFiles | None = None) -> NoReturn:
+def finish(run: Run, files: ReportFiles) -> NoReturn:
     """Write the reports, print the failures and the summary, and exit with 0 if the run is green, else 1."""
-    run = results if isinstance(results, Run) else Run(reports=tuple(results))
     try:  # The files come first, so that a closed pipe cannot cost them.
-        if files is not None:
-            files.write(run)
+        files.write(run)
     finally:
         click.echo(terminal.failures(run) + terminal.summary(run), nl=False)
         if run.seconds:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify import checks
 from rnnverify.dtypes import DTYPES, working_dtype
 from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.engine.results import Gradients, Outputs, Run, Saved
 from rnnverify.engine.spaces import Space
 from rnnverify.layouts import Batch, Reserve, Workspace, state_shapes, weight_layout
 from rnnverify.layouts.buffers import join_reserve, reserve_values, row_layout, workspace_size
-from rnnverify.network import Network
+from rnnverify.layouts.sequences import checked_padding
+from rnnverify.network import Network, checked_network
 
 
 class Engine:
@@ -87,17 +89,14 @@ class Engine:
         self, network: Network, x: Any, w: Any, lengths: Any, layout: str, hx: Any, cx: Any, padding: float,
         training: bool,
     ) -> Saved:  # fmt: skip
-        if not isinstance(padding, int | float | np.floating | np.integer):
-            raise TypeError(f"padding must be a number; got {padding!r}")
+        padding = checked_padding(padding)
         problem = load_problem(self._space_for(x), network, x, w, lengths, layout, hx, cx, training)
         kernels = self._kernels_for(problem)
         kernels.forward(problem)
-        return Saved(self.name, kernels, problem, float(padding), state_suffix(hx, cx))
+        return Saved(self.name, kernels, problem, padding, state_suffix(hx, cx))
 
     def _saved(self, name: str, result: Any, kind: type, source: str) -> Saved:
-        if not isinstance(result, kind):
-            raise TypeError(f"{name} must be the result of {source}; got {type(result).__name__}")
-        saved: Saved = result.saved  # type: ignore[attr-defined]
+        saved: Saved = checks.instance(name, result, kind, f"the result of {source}").saved
         if saved.engine != self.name:
             raise ValueError(f"{name} must come from the {self.name} engine; it came from {saved.engine}")
         return saved
@@ -115,8 +114,7 @@ def load_problem(
     training: bool,
 ) -> Problem:
     """Check the arguments of a forward pass, move them into `space` and allocate its outputs."""
-    if not isinstance(network, Network):
-        raise TypeError(f"network must be an rnnverify.Network; got {type(network).__name__}")
+    checked_network(network)
     x = space.adopt("x", x, None)
     if x.dtype not in DTYPES.values():
         raise TypeError(f"x must be {', '.join(DTYPES)}; got {x.dtype}")

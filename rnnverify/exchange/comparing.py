@@ -48,9 +48,9 @@ def compare(
         raise ValueError(f"{elsewhere} does not exist")
     if isinstance(manifest, CaseManifest):
         given = _read(folder, manifest, elsewhere or _results_of(folder))
-        return Compared([_judge(manifest, given, declared, limits)], ())
+        return Compared([_judge(manifest, given, declared, limits)], _unchecked(manifest, declared))
 
-    reports = []
+    reports, left_out = [], dict.fromkeys(manifest.left_out)
     for name, text in manifest.cases.items():
         try:
             own = read_manifest(folder / name)
@@ -63,11 +63,23 @@ def compare(
             reports.append(Report(Case.parse(text), "error", _CANDIDATE, reason=str(error), rule=rule))
         else:
             reports.append(_judge(own, given, declared, limits))
-    return Compared(reports, manifest.left_out)
+            left_out |= dict.fromkeys(_unchecked(own, declared))
+    return Compared(reports, tuple(left_out))
+
+
+def _unchecked(manifest: CaseManifest, declared: dict[str, Any]) -> tuple[str, ...]:
+    """What the exported case wants, and the declarations spare the kernel."""
+    declaration = replace(manifest.declaration, **declared)
+    case = as_declared(manifest.case, declaration)
+    passes = ("backward passes",) if case.has_backward != manifest.case.has_backward else ()
+    return passes + declaration.unchecked_outputs([case])
 
 
 def _results_of(folder: Path) -> Path:
-    return _either(folder / "results")
+    place = _either(folder / "results")
+    for path in (place, *place.glob("*.bin")):
+        inside(folder, str(path.relative_to(folder)))
+    return place
 
 
 def _either(raw: Path) -> Path:

@@ -1,7 +1,6 @@
 """Writing cases to a folder."""
 
 import json
-import math
 import os
 import shutil
 from collections.abc import Iterable
@@ -12,7 +11,8 @@ import numpy as np
 
 from rnnverify import checks, memory
 from rnnverify.candidates.declaration import Declaration
-from rnnverify.cases.case import Case
+from rnnverify.cases import footprint
+from rnnverify.cases.case import Case, as_case, as_cases
 from rnnverify.cpu.emulator import dropout_mask
 from rnnverify.exchange.manifest import NAME, STORAGES, CaseManifest, GridManifest
 from rnnverify.exchange.tensors import npz_bytes, raw_bytes
@@ -22,7 +22,7 @@ from rnnverify.verdict.reference import expected
 
 def export(
     folder: str | os.PathLike[str],
-    cases: Case | Iterable[Case],
+    cases: Case | str | Iterable[Case | str],
     declaration: Declaration | None = None,
     *,
     storage: str = "raw",
@@ -30,29 +30,32 @@ def export(
     left_out: Iterable[str] = (),
 ) -> None:
     """Write one case into a new or empty folder, or each of several into a numbered folder of it."""
-    folder, declaration = Path(folder), declaration or Declaration()
+    folder = Path(folder)
+    declaration = checks.instance("declaration", declaration or Declaration(), Declaration, "a Declaration")
+    cases = as_case(cases) if isinstance(cases, str) else cases
     storage = checks.choice("storage", storage, STORAGES)
     if declaration.weights != "flat":
         raise ValueError(f"files hold flat weights; got weights={declaration.weights!r}")
-    listed = [as_declared(case, declaration) for case in ([cases] if isinstance(cases, Case) else cases)]
+    listed = [as_declared(case, declaration) for case in as_cases(cases)]
     if not listed:
         raise ValueError("there is no case to export")
     manifests = [CaseManifest(case, declaration, storage, buffers) for case in listed]
     _claim(folder, manifests)
     if isinstance(cases, Case):
         _write_case(folder, manifests[0])
-        return
-    names = [str(index).zfill(max(4, len(str(len(listed))))) for index in range(len(listed))]
-    for name, manifest in zip(names, manifests, strict=True):
-        _write_case(folder / name, manifest)
-    _write_manifest(folder, GridManifest(dict(zip(names, map(str, listed), strict=True)), tuple(left_out)))
+        whole: CaseManifest | GridManifest = manifests[0]
+    else:
+        names = [str(index).zfill(max(4, len(str(len(listed))))) for index in range(len(listed))]
+        for name, manifest in zip(names, manifests, strict=True):
+            _write_case(folder / name, manifest)
+            (folder / name / NAME).write_bytes(_as_json(manifest))
+        whole = GridManifest(dict(zip(names, map(str, listed), strict=True)), tuple(left_out))
+    write_whole(folder / NAME, _as_json(whole))  # Last, so a folder that has it is complete.
 
 
 def as_declared(case: Case, declaration: Declaration) -> Case:
     """The case under the kernel's convention, and only as far as the kernel goes. Its data stays the same."""
-    if not isinstance(case, Case):
-        raise TypeError(f"cases must be rnnverify.Case objects; got {type(case).__name__}")
-    case = case.under(declaration.convention or case.network.convention)
+    case = declaration.applied_to(case)
     if declaration.forward_only and case.has_backward:
         case = case.replace(passes="forward")
     if reason := declaration.refusal(case):
@@ -66,30 +69,29 @@ def _claim(folder: Path, manifests: list[CaseManifest]) -> None:
         raise ValueError(f"{folder} must be a new or empty folder")
     needed = 0
     for manifest in manifests:
-        inputs, results = (manifest.specs(part).values() for part in ("inputs", "results"))
-        memory.require_host(
-            str(manifest.case), 8 * sum(math.prod(spec.shape) for spec in (*inputs, *results))
+        footprint.require_room(manifest.case)
+        needed += sum(
+            spec.nbytes for part in ("inputs", "expected") for spec in manifest.specs(part).values()
         )
-        needed += sum(spec.nbytes for spec in (*inputs, *manifest.specs("expected").values()))
     require_writable(folder / NAME)
     memory.require("the export", needed, shutil.disk_usage(folder).free, "disk")
 
 
 def _write_case(folder: Path, manifest: CaseManifest) -> None:
+    folder.mkdir(exist_ok=True)
+    for part in ("inputs", "expected", "results") if manifest.storage == "raw" else ():
+        (folder / part).mkdir()
     inputs = manifest.case.inputs()
     parts = {"inputs": manifest.stored_inputs(inputs), "expected": _expected(manifest, inputs)}
     for part, arrays in parts.items():
         if manifest.storage == "npz":
             keyed = {manifest.key(part, name): array for name, array in arrays.items()}
-            write_whole(folder / manifest.file(part, ""), npz_bytes(keyed))
+            (folder / manifest.file(part, "")).write_bytes(npz_bytes(keyed))
         else:
             for name, array in arrays.items():
-                write_whole(folder / manifest.file(part, name), raw_bytes(array))
-    if manifest.storage == "raw":
-        (folder / "results").mkdir()
+                (folder / manifest.file(part, name)).write_bytes(raw_bytes(array))
     lines = (f"{name} {_plain(value)}\n" for name, value in manifest.parameters().items())
-    write_whole(folder / "case.txt", "".join(lines).encode())
-    _write_manifest(folder, manifest)
+    (folder / "case.txt").write_bytes("".join(lines).encode())
 
 
 def _expected(manifest: CaseManifest, inputs: Any) -> dict[str, np.ndarray]:
@@ -111,6 +113,5 @@ def _plain(value: Any) -> str:
     return str(int(value or 0) if value is None or isinstance(value, bool) else value)
 
 
-def _write_manifest(folder: Path, manifest: CaseManifest | GridManifest) -> None:
-    """It is written last, so a folder that has one is complete."""
-    write_whole(folder / NAME, json.dumps(manifest.record(), indent=1).encode() + b"\n")
+def _as_json(manifest: CaseManifest | GridManifest) -> bytes:
+    return json.dumps(manifest.record(), indent=1).encode() + b"\n"

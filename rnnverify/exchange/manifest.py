@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
+from rnnverify.cases import footprint
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs, given_inputs
 from rnnverify.dtypes import DTYPES
@@ -16,6 +17,7 @@ from rnnverify.exchange.tensors import Spec
 from rnnverify.files import read_text
 from rnnverify.layouts import reorder_gates, reserve_size, workspace_size
 from rnnverify.layouts.buffers import dropout_shape
+from rnnverify.memory import TooLarge
 
 NAME = "manifest.json"
 VERSION = 1
@@ -56,9 +58,7 @@ class CaseManifest:
         return f"{part}.npz" if self.storage == "npz" else f"{part}/{self.key(part, name)}.bin"
 
     def in_declared_order(self, w: np.ndarray) -> np.ndarray:
-        own = "".join(self.case.network.gate_names)
-        declared = next((order for order in self.declaration.gate_order if sorted(order) == sorted(own)), own)
-        return reorder_gates(self.case.network, w, own, declared)
+        return reorder_gates(self.case.network, w, *self.declaration.gate_orders(self.case.network))
 
     def stored_inputs(self, inputs: Inputs) -> dict[str, np.ndarray]:
         return inputs.arrays() | {"w": self.in_declared_order(inputs.w)}
@@ -88,12 +88,16 @@ class CaseManifest:
         }
         record = {"format": CASE_FORMAT, "version": VERSION, "case": str(self.case), "declared": declared}
         record |= {"storage": self.storage, "buffers": self.buffers, "parameters": self.parameters()}
-        for part in ("inputs", "results", "expected"):
-            record[part] = {
+        return record | self.tables()
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {
+            part: {
                 name: {"file": self.file(part, name), "dtype": spec.dtype.name, "shape": list(spec.shape)}
                 for name, spec in self.specs(part).items()
             }
-        return record
+            for part in ("inputs", "results", "expected")
+        }
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ def inside(folder: Path, name: Any) -> Path:
 
 
 def read_manifest(folder: Path) -> CaseManifest | GridManifest:
-    path = folder / NAME
+    path = inside(folder, NAME)
     if not path.is_file():
         raise ValueError(f"{folder} has no {NAME}: it needs a folder that rnnverify export has finished")
     text = read_text(path, _MAX_BYTES)
@@ -126,6 +130,8 @@ def read_manifest(folder: Path) -> CaseManifest | GridManifest:
         if record["version"] != VERSION:
             raise ValueError(f"this release reads version {VERSION}; got {record['version']!r:.20}")
         return (_case_manifest if record["format"] == CASE_FORMAT else _grid_manifest)(folder, record)
+    except TooLarge:
+        raise
     except KeyError as error:
         raise ValueError(f"{path} cannot be read as a manifest: it lacks {error}") from None
     except (ValueError, TypeError, RuntimeError) as error:
@@ -139,16 +145,16 @@ def _table(record: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _case_manifest(folder: Path, record: dict[str, Any]) -> CaseManifest:
-    declaration = Declaration(**_table(record, "declared"))
-    if declaration.accepts is not None or declaration.weights != "flat":
+    if _table(record, "declared").keys() & {"accepts", "weights"}:
         raise ValueError("files cannot declare accepts or weights")
+    declaration = Declaration(**record["declared"])
     storage = checks.choice("storage", record["storage"], STORAGES)
     manifest = CaseManifest(
         Case.parse(record["case"]), declaration, storage, checks.flag("buffers", record["buffers"])
     )
     # The tables follow from the case. One that says otherwise has misled whoever read it.
-    derived = manifest.record()
-    for part in ("inputs", "results", "expected"):
+    derived = manifest.tables()
+    for part in derived:
         table = _table(record, part)
         for name in table:
             inside(folder, _table(table, name)["file"])
@@ -156,6 +162,7 @@ def _case_manifest(folder: Path, record: dict[str, Any]) -> CaseManifest:
             if table.get(name) != derived[part].get(name):
                 due, got = derived[part].get(name), table.get(name)
                 raise ValueError(f"for its case, {part}.{name} must be {due}; got {got!r:.200}")
+    footprint.require_room(manifest.case)
     return manifest
 
 

@@ -1,5 +1,6 @@
 """The slots of MIOpen's reserve and workspace, and named views of them."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from rnnverify import checks
 from rnnverify.arrays import to_numpy
 from rnnverify.dtypes import DTYPES, dtype_name
-from rnnverify.network import Network
+from rnnverify.network import Network, checked_network
 
 
 class Slot(NamedTuple):
@@ -67,7 +68,7 @@ def dropout_shape(network: Network, rows: int) -> tuple[int, int, int]:
 
 def workspace_size(network: Network, rows: int) -> int:
     """Elements in the workspace for this many packed rows."""
-    return network.num_layers * checks.integer("rows", rows, 0, 2**62) * row_layout(network).width
+    return math.prod(plane_shape(checked_network(network), checks.integer("rows", rows, 0, 2**62)))
 
 
 def reserve_values(network: Network, rows: int) -> int:
@@ -152,7 +153,7 @@ class _Buffer:
 
 
 def slot_view(plane: np.ndarray, slot: Slot) -> np.ndarray:
-    columns = slot.shape[0] * slot.shape[-1] * (slot.shape[1] if len(slot.shape) == 3 else 1)
+    columns = math.prod(slot.shape)
     return plane[..., slot.column : slot.column + columns].reshape(*plane.shape[:-1], *slot.shape)
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify import checks
 from rnnverify.arrays import to_numpy
 from rnnverify.layouts.weights import weight_layout
-from rnnverify.network import Network
+from rnnverify.network import Network, checked_network
 
 # Our gate at each of ONNX's places. Each order is its own inverse.
 ONNX_GATES = {"relu": [0], "tanh": [0], "lstm": [0, 2, 1, 3], "gru": [0, 1, 2]}
@@ -21,7 +22,7 @@ _SECTIONS = {
 
 def onnx_shapes(network: Network) -> dict[str, tuple[int, ...]]:
     """The tensors that the network has."""
-    if network.num_layers > 1 or network.skip_input or network.proj_size:
+    if checked_network(network).num_layers > 1 or network.skip_input or network.proj_size:
         raise ValueError(f"ONNX weights need one layer without skip_input or proj_size; got {network}")
     directions, rows = network.directions, network.gates * network.hidden_size
     shapes: dict[str, tuple[int, ...]] = {
@@ -37,6 +38,7 @@ def onnx_shapes(network: Network) -> dict[str, tuple[int, ...]]:
 
 def to_onnx(network: Network, w: Any) -> dict[str, np.ndarray]:
     views, gates = weight_layout(network).views(w), ONNX_GATES[network.cell]
+    weight_layout(network).require_room(views["recurrent_matrix", 0].dtype)
     tensors = {}
     for name, shape in onnx_shapes(network).items():
         parts = [views[kind, 0] for kind in _SECTIONS[name]]
@@ -46,16 +48,20 @@ def to_onnx(network: Network, w: Any) -> dict[str, np.ndarray]:
 
 def from_onnx(network: Network, tensors: Mapping[str, Any]) -> np.ndarray:
     shapes = onnx_shapes(network)
+    checks.instance("tensors", tensors, Mapping, "a dict of W, R, B and P")
     given = {name: to_numpy(name, tensor) for name, tensor in tensors.items() if tensor is not None}
     if set(given) != set(shapes):
         raise ValueError(f"this network has the ONNX tensors {list(shapes)}; got {list(given)}")
-    w = np.empty(network.weight_size, given["W"].dtype)
-    views, gates = weight_layout(network).views(w), ONNX_GATES[network.cell]
+    dtype = given["W"].dtype
     for name, shape in shapes.items():
         if given[name].shape != shape:
             raise ValueError(f"{name} must have shape {shape}; got {given[name].shape}")
-        if given[name].dtype != w.dtype:
-            raise TypeError(f"{name} must be {w.dtype}, like W; got {given[name].dtype}")
+        if given[name].dtype != dtype:
+            raise TypeError(f"{name} must be {dtype}, like W; got {given[name].dtype}")
+    weight_layout(network).require_room(dtype)
+    w = np.empty(network.weight_size, dtype)
+    views, gates = weight_layout(network).views(w), ONNX_GATES[network.cell]
+    for name in shapes:
         parts = given[name].reshape(network.directions, len(_SECTIONS[name]), -1)
         for index, kind in enumerate(_SECTIONS[name]):
             view = views[kind, 0]

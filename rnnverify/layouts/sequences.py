@@ -1,30 +1,40 @@
 """The three sequence layouts, and the packed rows that every computation uses."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
+from rnnverify import checks, memory
 from rnnverify.arrays import to_numpy
-from rnnverify.network import Network
+from rnnverify.network import Network, checked_network
 
 # In the order of MIOpen's numbers 1, 2 and 3.
 LAYOUTS = ("packed", "seq_major", "batch_major")
+# Of the tables that a batch holds for each sequence, and for each packed row.
+_INDEX_BYTES = 40
 
 
 def checked_lengths(lengths: Any) -> tuple[int, ...]:
     if type(lengths) not in (tuple, list) or not set(map(type, lengths)) <= {int}:
         array = to_numpy("lengths", lengths)
         if array.ndim != 1:
-            raise ValueError(f"lengths must be a list with one length for each sequence; got {lengths!r}")
+            raise ValueError(
+                f"lengths must be a list with one length for each sequence; got {lengths!r:.200}"
+            )
         if array.dtype.kind not in "iuf" or not (np.isfinite(array) & (np.floor(array) == array)).all():
             raise TypeError(f"lengths must be whole numbers; got {array!r}")
         lengths = [int(length) for length in array.tolist()]
     if min(lengths, default=0) < 0:
         raise ValueError(f"lengths must not be negative; got {min(lengths)}")
     return tuple(lengths)
+
+
+def checked_padding(padding: Any) -> float:
+    """NaN and infinity make good markers."""
+    return float(padding) if isinstance(padding, float | np.floating) else checks.real("padding", padding)
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class Batch:
                 raise ValueError(f"{name} must have {sum(lengths)} rows, the sum of lengths; got {shape[0]}")
             return shared_batch(lengths, max(lengths, default=0), layout)
         steps, size = shape[:2] if layout == "seq_major" else shape[1::-1]
+        memory.require_host(f"the batch of {name}", _INDEX_BYTES * size)
         lengths = (steps,) * size if lengths is None else checked_lengths(lengths)
         if len(lengths) != size:
             raise ValueError(f"lengths must have {size} entries, the batch of {name}; got {len(lengths)}")
@@ -151,28 +162,41 @@ class Batch:
 
     def pack(self, array: np.ndarray) -> np.ndarray:
         """Packed rows of an array in this layout; a view where no row moves."""
-        rows = array.reshape(-1, array.shape[-1])
+        _require_axes("array", array, self.shape(1)[:-1])
+        rows = _as_rows(array)
         return rows if self.is_packed else rows.take(self.row_places, axis=0)
 
     def unpack(self, rows: np.ndarray, padding: float = 0.0) -> np.ndarray:
         """Packed rows in this layout, with the marker in the padding; a view where no row moves."""
+        _require_axes("rows", rows, (self.rows,))
         shape = self.shape(rows.shape[-1])
         if self.is_packed:
             return rows.reshape(shape)
         array = np.full(shape, padding, rows.dtype) if self.has_padding else np.empty(shape, rows.dtype)
-        array.reshape(-1, shape[-1])[self.row_places] = rows
+        _as_rows(array)[self.row_places] = rows
         return array
 
     def sort_states(self, states: np.ndarray) -> np.ndarray:
         """States (layers * directions, batch, width) from the caller's order to rank order."""
+        _require_axes("states", states, (len(states), self.size))
         return states if self.is_sorted else states.take(self.order, axis=1)
 
     def unsort_states(self, states: np.ndarray) -> np.ndarray:
+        _require_axes("states", states, (len(states), self.size))
         if self.is_sorted:
             return states
         result = np.empty_like(states)
         result[:, self.order] = states
         return result
+
+
+def _require_axes(name: str, array: np.ndarray, leading: tuple[int, ...]) -> None:
+    if array.shape[:-1] != leading:
+        raise ValueError(f"{name} must have shape ({', '.join(map(str, leading))}, width); got {array.shape}")
+
+
+def _as_rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
 @lru_cache(maxsize=128)
@@ -188,7 +212,8 @@ def shared_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
 
 def state_shapes(network: Network, batch_size: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """The shapes of h and of c."""
-    count = network.num_layers * network.directions
+    count = checked_network(network).num_layers * network.directions
+    batch_size = checks.integer("batch_size", batch_size, 0)
     return (count, batch_size, network.output_size), (count, batch_size, network.hidden_size)
 
 
@@ -200,15 +225,23 @@ def convert(
     `lengths` is in the order of the padded side; packed rows hold the sequences longest first, as
     `Batch.order` lists them. `steps` is the padded length of the result.
     """
-    array = to_numpy("array", array)
+    array, padding = to_numpy("array", array), checked_padding(padding)
+    if array.dtype.kind in "iub" and not padding.is_integer():
+        raise ValueError(f"padding must be a whole number for an array of {array.dtype}; got {padding}")
     source, target = checks.choice("source", source, LAYOUTS), checks.choice("target", target, LAYOUTS)
     held = lengths
     if source == "packed" and target != "packed" and lengths is not None:
         held = sorted(checked_lengths(lengths), reverse=True)
     origin = Batch.of("array", array.shape, held, source)
-    result = origin.pack(array)
-    if target != "packed":
-        lengths = origin.lengths if lengths is None else checked_lengths(lengths)
-        padded_steps = origin.steps if steps is None else checks.integer("steps", steps, 0)
-        result = shared_batch(lengths, padded_steps, target).unpack(result, padding)
+    goal = shared_batch(
+        tuple(sorted(origin.lengths, reverse=True))
+        if target == "packed"
+        else checked_lengths(origin.lengths if lengths is None else lengths),
+        origin.steps if steps is None else checks.integer("steps", steps, 0),
+        target,
+    )
+    rows = origin.rows + math.prod(goal.shape(1)) * (target != "packed")
+    needed = rows * array.shape[-1] * array.itemsize + 2 * origin.rows * _INDEX_BYTES
+    memory.require_host("this conversion", needed)
+    result = goal.unpack(origin.pack(array), padding)
     return result.copy() if np.may_share_memory(result, array) else result

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify import checks
 from rnnverify.arrays import to_numpy
 from rnnverify.layouts.weights import Parameter, weight_layout
 from rnnverify.network import Network
@@ -39,14 +40,16 @@ def _stacked(parameter: Parameter) -> tuple[int, ...]:
 
 
 def to_state_dict(network: Network, w: Any) -> dict[str, np.ndarray]:
-    w = weight_layout(network).checked(w)
+    layout = weight_layout(network)
+    w = layout.checked(w)
+    layout.require_room(w.dtype)
     return {name: place.of(w)[gates].reshape(_stacked(place)) for name, place, gates in _entries(network)}
 
 
 def from_state_dict(network: Network, state: Mapping[str, Any]) -> np.ndarray:
     entries = list(_entries(network))
     names = {name for name, _, _ in entries}
-    if names != set(state):
+    if names != set(checks.instance("state", state, Mapping, "a state dict")):
         missing, surplus = sorted(names - set(state)), sorted(map(str, set(state) - names))
         raise ValueError(
             f"the state dict does not fit the network: it lacks {missing} and has surplus {surplus}"
@@ -55,9 +58,12 @@ def from_state_dict(network: Network, state: Mapping[str, Any]) -> np.ndarray:
     types = {tensor.dtype for tensor in tensors.values()}
     if len(types) > 1:
         raise TypeError(f"the state dict must hold one type; got {' and '.join(sorted(map(str, types)))}")
-    w = np.empty(network.weight_size, types.pop())
-    for name, place, gates in entries:
+    for name, place, _ in entries:
         if tensors[name].shape != _stacked(place):
             raise ValueError(f"{name} must have shape {_stacked(place)}; got {tensors[name].shape}")
+    (dtype,) = types
+    weight_layout(network).require_room(dtype)
+    w = np.empty(network.weight_size, dtype)
+    for name, place, gates in entries:
         place.of(w)[gates] = tensors[name].reshape(place.shape)
     return w

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks
+from rnnverify import checks, memory
 from rnnverify.arrays import to_numpy
-from rnnverify.network import Network
+from rnnverify.network import Network, checked_network
 
 KINDS = ("input_matrix", "recurrent_matrix", "input_bias", "recurrent_bias", "peephole", "projection")
 
@@ -64,6 +64,10 @@ class WeightLayout:
             raise ValueError(f"w must have shape ({self.size},) for this network; got {w.shape}")
         return w
 
+    def require_room(self, dtype: np.dtype) -> None:
+        """For a copy of the weights in another form, and the part that is on its way there."""
+        memory.require_host("converting these weights", 2 * self.size * dtype.itemsize)
+
     def matrix(self, layer: int, id: int) -> Parameter:
         return self._parameter("matrix", layer, id)
 
@@ -102,9 +106,13 @@ class WeightLayout:
         value = to_numpy("value", value)
         if value.shape != parameter.shape:
             raise ValueError(f"value must have shape {parameter.shape}; got {value.shape}")
+        if w.dtype.kind in "iub" or value.dtype.kind in "cSUO":
+            raise TypeError(f"w and value must hold real numbers; got {w.dtype} and {value.dtype}")
         w[parameter.offset : parameter.offset + parameter.size] = value.reshape(-1)
 
 
-@lru_cache(maxsize=512)
+_shared_layout = lru_cache(maxsize=512)(WeightLayout)
+
+
 def weight_layout(network: Network) -> WeightLayout:
-    return WeightLayout(network)
+    return _shared_layout(checked_network(network))

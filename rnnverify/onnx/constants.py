@@ -19,13 +19,23 @@ class NotConstant(Exception):
 
 
 class Scope:
-    """The names that a graph's nodes can see: its own, and those of the graphs around it."""
+    """The names that a graph's nodes can see: its own, and those of the graphs around it.
 
-    def __init__(self, graph: Any, model: Any, path: Path, outer: "Scope | None" = None) -> None:
+    `set_aside` holds the stored tensors of which the graph has only the shapes.
+    """
+
+    def __init__(
+        self,
+        graph: Any,
+        model: Any,
+        path: Path,
+        outer: "Scope | None" = None,
+        set_aside: dict[str, Any] | None = None,
+    ) -> None:
         self.model, self.path = model, path
         # An input of a subgraph changes from call to call, but a model's input may have a stored default.
         inputs = dict.fromkeys(value.name for value in graph.input)
-        stored = {tensor.name: tensor for tensor in graph.initializer}
+        stored = {tensor.name: tensor for tensor in graph.initializer} | (set_aside or {})
         sources = inputs | stored if outer is None else stored | inputs
         sources |= {name: node for node in graph.node for name in node.output}
         types = {value.name: value.type for value in (*graph.output, *graph.value_info, *graph.input)}

@@ -1,6 +1,7 @@
 """The recurrent nodes of a model file."""
 
 import contextlib
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ _STANDARD_DOMAINS = ("", "ai.onnx")
 # Other domains' relatives, such as onnxruntime's DynamicQuantizeLSTM, must not go unmentioned.
 _RECURRENT = re.compile("|".join(OPERATORS))
 _MAX_BYTES = 2**31
+_MOST_IN_A_SHAPE = 64
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,13 @@ def recurrent_nodes(path: str | os.PathLike[str]) -> list[ModelNode]:
     """Those of the main graph, of subgraphs, and of each call of a function. External data is read later,
     and only the tensors that are asked for."""
     path = Path(path)
-    model = inline_functions(_load(path), path)
+    model = _load(path)
+    weights = _set_weights_aside(model.graph)
+    model = inline_functions(model, path)
     # Shapes only choose the sizes that are checked, so a model that defeats inference can do without.
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    nodes = list(_walk(model.graph, Scope(model.graph, model, path), ""))
+    nodes = list(_walk(model.graph, Scope(model.graph, model, path, set_aside=weights), ""))
     if not nodes:
         raise ValueError(f"{path} has no RNN, GRU or LSTM node")
     return nodes
@@ -90,6 +94,19 @@ def _load(path: Path) -> Any:
     if not model.opset_import:
         model.opset_import.add(version=1)
     return model
+
+
+def _set_weights_aside(graph: Any) -> dict[str, Any]:
+    """Leave only their shapes in the graph: inlining and shape inference each copy a model several times."""
+    tensors = [graph.initializer.pop() for _ in range(len(graph.initializer))][::-1]
+    weights = {tensor.name: tensor for tensor in tensors if math.prod(tensor.dims) > _MOST_IN_A_SHAPE}
+    for tensor in tensors:
+        if tensor.name in weights:
+            stub = graph.initializer.add(dims=tensor.dims, data_type=tensor.data_type, name=tensor.name)
+            stub.data_location = onnx.TensorProto.EXTERNAL
+        else:
+            graph.initializer.append(tensor)
+    return weights
 
 
 def _walk(graph: Any, scope: Scope, prefix: str) -> Iterator[ModelNode]:

@@ -108,11 +108,8 @@ class Sweep:
             pool.run_jobs(jobs, settings, self.workers, self._receive, on_lost)
             return
         executor = Executor(**settings)
-        try:
-            for job in jobs:
-                executor.run(job, self._receive)
-        except SystemExit as error:
-            raise pool.WorkersFailed(f"the candidate called sys.exit({error.code!r})") from None
+        for job in jobs:
+            executor.run(job, self._receive)
 
     def _receive(self, text: str) -> None:
         reports = load_reports(text, self._by_name)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rnnverify import checks
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.fitting import Fitted, fit
 from rnnverify.candidates.loading import load_object
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.axes import axis_values
-from rnnverify.cases.case import Case
+from rnnverify.cases.case import Case, as_cases
 from rnnverify.cases.grids import GRIDS
 from rnnverify.dtypes import DTYPES, dtype_name
 from rnnverify.network import CELLS
@@ -56,8 +57,9 @@ class Selection:
         if self.cases:
             cells = set(CELLS if isinstance(grid, str) else (case.network.cell for case in grid))
             asked = [case for case in _within(self.cases, axes) if case.network.cell in cells]
-            convention = None if candidate is None else as_candidate(candidate).declaration.convention
-            parts = [Fitted([case.under(convention or case.network.convention) for case in asked], ())]
+            declaration = Declaration() if candidate is None else as_candidate(candidate).declaration
+            asked = [declaration.applied_to(case) for case in asked]
+            parts = [Fitted(asked, declaration.unchecked_outputs(asked))]
         elif not all(axes.values()):
             parts = []
         else:
@@ -78,11 +80,7 @@ def as_grid(value: Any) -> Grid:
         if ":" not in value:
             return checks.choice("grid", value, GRIDS)
         value = load_object("grid", value)
-    if isinstance(value, Case):
-        return [value]
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        raise TypeError(f"a grid is a name or a list of cases; got {type(value).__name__}")
-    return [case if isinstance(case, Case) else Case.parse(case) for case in value]
+    return as_cases(value)
 
 
 def _within(cases: Iterable[Case], axes: dict[str, tuple[Any, ...]]) -> list[Case]:

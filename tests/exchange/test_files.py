@@ -288,3 +288,25 @@ def test_damage_anywhere_in_an_archive_is_harmless_or_named(folder, tmp_path):
             assert "mine.npz cannot be read" in str(error)
         else:
             assert report.status in ("pass", "error")
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [("--forward-only", "backward passes"), ("--outputs=y,hy,cy,dx,dhx,dcx", "output dw")],
+)
+def test_what_a_declaration_at_compare_spares_is_said(folder, option, words):
+    assert f"left out     {words}\n" in cli("compare", folder, option)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "results.npz"])
+def test_no_link_leads_out_of_the_folder(folder, name):
+    np.savez(folder / "results.npz", **computed(folder))
+    shutil.rmtree(folder / "results")
+    cli("compare", folder)
+    outside = (folder / name).rename(folder.parent / name)
+    (folder / name).symlink_to(outside)
+    assert "is not inside" in cli("compare", folder, status=2)
+
+
+def test_a_feature_cannot_be_both_had_and_lacked(tmp_path):
+    assert "both" in cli("export", tmp_path, "--with", "dropout", "--without", "dropout", status=2)

@@ -186,6 +186,24 @@ def test_the_summary_says_what_an_undeclared_kernel_was_spared():
     assert re.search("left out .*dropout, empty sequences.*skip input", result.output)
 
 
+def test_a_missing_gpu_is_one_message():
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([*CHECK, "cuda"], capture_output=True, text=True, env=environment, timeout=300)
+    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "rnnverify.cuda" in done.stderr
+
+
+def test_a_misspelt_command_gets_the_nearest():
+    result = invoke("chekc")
+    assert result.exit_code == 2 and "did you mean 'check'" in result.output
+
+
+def test_a_candidate_is_found_by_any_path(tmp_path):
+    (tmp_path / "my-kernels").mkdir()
+    shutil.copy(kernels.__file__, tmp_path / "my-kernels" / "elsewhere.py")
+    for path in (tmp_path / "my-kernels/elsewhere.py", "my-kernels/elsewhere.py", "./kernels.py"):
+        assert invoke(f"check {path}:right --case {kernels.ODD_ONE} -n 0").exit_code == 0
+
+
 def test_nothing_passed_is_not_green():
     result = invoke("check kernels:refuses --grid kernels:FEW -n 0")
     assert result.exit_code == 1 and "8 unsupported; nothing passed" in result.output
@@ -204,6 +222,10 @@ def test_known_failures_excuse_and_go_stale():
         ("cudahost", "did you mean 'cuda-host'"),
         ("kernels:absent", "cannot be loaded"),
         ("quits:kernel", "SystemExit"),
+        ("skips:kernel", "Skipped"),
+        ("fussy:kernel", "AttributeError: 'Case' object has no attribute 'size' (at "),
+        ("cpu --grid fussy:CASES", "SystemExit: 0"),
+        ("cpu --case lstm-i9999-h9999-b9999-t9999", "GiB of host memory"),
         ("cpu --grid standrad", "did you mean 'standard'"),
         ("cpu --grid kernels:right", "a grid is a name or a list of cases"),
         ("cpu --case lstm-i3", "hidden sizes"),
@@ -226,5 +248,11 @@ def test_known_failures_excuse_and_go_stale():
 )
 def test_wrong_use_is_refused_before_the_run(options, message):
     Path("quits.py").write_text("raise SystemExit(0)")
+    Path("skips.py").write_text("import pytest; pytest.importorskip('absent')")
+    Path("fussy.py").write_text(
+        "import sys, rnnverify as rv\n"
+        "kernel = rv.candidate(print, accepts=lambda case: case.size)\n"
+        "CASES = map(sys.exit, [0])"
+    )
     result = invoke(f"check {options}")
     assert result.exit_code == 2 and message in result.output and "Checking" not in result.output
