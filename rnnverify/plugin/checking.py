@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 
 class Checking:
     """It adds to pytest's reports, which xdist carries to the summary: `rnn_case` at the setup of a test of
-    `rv.parametrize`, `rnn_reports` (JSON) where there are verdicts, and `rnn_inconclusive`."""
+    `rv.parametrize`, `rnn_reports` (JSON) where there are verdicts, `rnn_inconclusive`, and `rnn_trouble`
+    where a test checked less than it was written to."""
 
     _running: ClassVar[list["Checking"]] = []  # A test may run pytest in its own process.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.plan: dict[str, Any] = {"left_out": [], "tests": 0, "digest": ""}
+        self.plan: dict[str, Any] = {"left_out": [], "taken": [], "tests": 0, "digest": ""}
         self._passes: list[Report] = []
         if settings.in_worker:
             settings.config.workeroutput["rnnverify"] = self.plan  # type: ignore[attr-defined]
@@ -65,12 +67,24 @@ class Checking:
         cases: dict[str, Case] = {}
         marks = list(metafunc.definition.iter_markers(MARKER))
         for mark in marks:
-            asked = mark.kwargs
-            fitted = self.settings.selection.fitted(asked["grid"], asked["candidate"], **asked["narrowing"])
-            cases |= {str(case): case for case in fitted.cases}
-            self.plan["left_out"] += fitted.left_out
+            try:
+                cases |= {str(case): case for case in self._cases_of(**mark.kwargs)}
+            except (ValueError, TypeError, ImportError, RuntimeError) as error:
+                message = f"rv.parametrize of {metafunc.definition.name}: {error}"
+                raise pytest.fail.Exception(printable(message), pytrace=False) from None
         if marks:
             metafunc.parametrize("case", list(cases.values()), ids=list(cases))
+
+    def _cases_of(self, grid: Any, candidate: Any, narrowing: dict[str, Any]) -> list["Case"]:
+        """It also notes which of the chosen grids and cases some test takes."""
+        selection = self.settings.selection
+        fitted = selection.fitted(grid, candidate, **narrowing)
+        self.plan["left_out"] += fitted.left_out
+        self.plan["taken"] += ["--rnn-grid"] if isinstance(grid, str) else []
+        for case in selection.cases:
+            if replace(selection, cases=(case,)).fitted(grid, candidate, **narrowing).cases:
+                self.plan["taken"].append(str(case))
+        return fitted.cases
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -97,9 +111,17 @@ class Checking:
         case = _case_of(item)
         if case is not None and call.when == "setup":
             outcome.rnn_case = str(case)
+        elif call.when == "setup" and _has_empty_grid(item) and not self.settings.chooses_cases:
+            outcome.rnn_trouble = f"{item.nodeid.partition('[')[0]} has no case to check"
         reports, self._passes = self._passes, []
         if error is not None and not hasattr(outcome, "wasxfail"):
             reports += self._ending(item, case, error, outcome)
+            # A skip or an excuse would hide that the rest of a loop over cases never ran.
+            if outcome.skipped and hasattr(error, "rnn_report") and len({r.case for r in reports}) > 1:
+                outcome.rnn_trouble = (
+                    f"{item.nodeid} checks several cases, and stopped at {reports[-1].case} "
+                    f"({reports[-1].status}): give each case a test, with rv.parametrize"
+                )
         if reports:
             from rnnverify.report.records import dump_reports
 
@@ -133,6 +155,10 @@ def error_of_test(nodeid: str, case: "Case", reason: str) -> "Report":
     from rnnverify.verdict.findings import Report
 
     return Report(case, "error", nodeid.partition("[")[0], reason=reason[:2000])
+
+
+def _has_empty_grid(item: pytest.Item) -> bool:
+    return bool(item.get_closest_marker(MARKER)) and hasattr(item, "callspec") and _case_of(item) is None
 
 
 def _case_of(item: pytest.Item) -> "Case | None":

@@ -34,6 +34,7 @@ class Settings:
         self.config, option = config, config.option
         self.in_worker = hasattr(config, "workerinput")
         self._choices = (option.rnn_grid, option.rnn_case, option.rnn_cell, option.rnn_dtype, option.rnn_seed)
+        self.chooses_cases = any(self._choices)
         self.known: tuple[KnownFailure, ...] = ()
         self.files: ReportFiles | None = None
         with _as_usage_error():
@@ -50,7 +51,7 @@ class Settings:
 
                 paths = {"json": self._path(option.rnn_json), "html": self._path(option.rnn_html)}
                 self.files = writing.ReportFiles((known,), **paths)
-            if not self.in_worker and any(self._choices):
+            if not self.in_worker and self.chooses_cases:
                 self.selection  # noqa: B018
 
     def _path(self, text: str | None) -> Path | None:

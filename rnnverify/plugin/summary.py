@@ -32,6 +32,8 @@ class Summary:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if hasattr(report, "rnn_case"):
             self._open[report.nodeid] = report.rnn_case
+        if hasattr(report, "rnn_trouble"):
+            self._troubles[report.rnn_trouble] = None
         judged = hasattr(report, "rnn_reports")
         if judged:
             from rnnverify.report.records import load_reports
@@ -72,13 +74,17 @@ class Summary:
             return
         # Tests that pass by assertions of their own are pytest's business alone.
         expected = (self._plan["digest"] or self._open or self._ended) and not self._unjudged["passed"]
-        if not (self._reports or expected or self._settings.files):
+        if not (self._reports or expected or self._settings.files or self._untaken_cases()):
             return
         self._run = self._whole_run(exitstatus)
         if self._settings.files:
             self._settings.files.write(self._run)
         if not self._run.green and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _untaken_cases(self) -> list[str]:
+        asked = self._settings.selection.cases if self._settings.chooses_cases else ()
+        return [str(case) for case in asked if str(case) not in self._plan["taken"]]
 
     def _whole_run(self, exitstatus: int) -> "Run":
         from rnnverify.report.run import Run
@@ -90,14 +96,17 @@ class Summary:
         }
         if exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
             self._troubles["interrupted"] = None
+        self._troubles |= dict.fromkeys(f"no test takes --rnn-case {case}" for case in self._untaken_cases())
+        grid_ignored = settings.config.option.rnn_grid and "--rnn-grid" not in self._plan["taken"]
         return Run(
             reports=tuple(self._reports),
             left_out=(
                 *self._plan["left_out"],
+                *(["--rnn-grid (no test names a grid)"] if grid_ignored else []),
                 *(words[key] for key, count in self._unjudged.items() if count),
             ),
             unfinished=max(self._plan["tests"] - self._ended, len(self._open)),
-            troubles=tuple(self._troubles),
+            troubles=tuple(sorted(self._troubles)),
             known=settings.known,
             max_inconclusive=settings.max_inconclusive,
             shard=settings.shard.number,
@@ -108,6 +117,11 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._run is None:
+            if count := self._unjudged["passed"]:
+                note = (
+                    f"rnnverify gives no verdict: {count:,} tests passed without a pass of rv.assert_correct"
+                )
+                terminalreporter.line(note, yellow=True)
             return
         from rnnverify.report import terminal
 

@@ -102,6 +102,36 @@ def test_an_empty_grid_fails_the_run(suite):
     assert suite().runpytest("--rnn-cell=tanh").ret == 1
 
 
+def test_one_test_with_no_case_fails_the_run_unless_options_emptied_it(suite):
+    folder = suite()
+    folder.makepyfile(test_void=f"{HEAD}@rv.parametrize([])\ndef test_void(case): pass")
+    result = folder.runpytest()
+    assert result.ret == 1
+    assert summary_of(result)[-1] == "FAIL  8 passed; test_void.py::test_void has no case to check"
+    assert folder.runpytest("--rnn-cell=gru").ret == 0
+
+
+def test_a_loop_that_a_skip_cuts_short_fails_the_run(suite):
+    loop = "for case, kernel in zip(kernels.FEW, [kernels.right, kernels.refuses, kernels.wrong])"
+    folder = suite()
+    folder.makepyfile(test_mine=f"{HEAD}def test_loop():\n {loop}: rv.assert_correct(kernel, case)")
+    result = folder.runpytest()
+    assert result.ret == 1 and f"stopped at {kernels.FEW[1]} (unsupported)" in summary_of(result)[-1]
+
+
+def test_options_that_no_test_takes_do_not_go_unmentioned(suite):
+    result = suite().runpytest("--rnn-case=gru-i2-h3-len2", "--rnn-case=tanh-i2-h3-len2")
+    assert result.ret == 1
+    assert summary_of(result)[-1] == "FAIL  1 passed; no test takes --rnn-case tanh-i2-h3-len2"
+    suite().runpytest("--rnn-grid=sizes").stdout.fnmatch_lines(["left out *--rnn-grid*"])
+
+
+def test_a_wrong_keyword_is_one_message(suite):
+    result = suite(grid="'smoke', cel='gru'").runpytest()
+    assert result.ret == 2 and "did you mean 'cell'" in result.stdout.str()
+    assert "checks.py" not in result.stdout.str()
+
+
 @pytest.mark.parametrize(("share", "status"), [("0.125", 0), ("0.12", 1)])
 def test_inconclusive_cases_are_counted_apart_and_limited(suite, monkeypatch, share, status):
     def verify(candidate, case):
@@ -148,6 +178,7 @@ def test_a_test_that_breaks_before_its_verdict_is_an_error(suite):
 def test_tests_with_assertions_of_their_own_are_left_to_pytest(suite, body):
     result = suite(body=body).runpytest()
     assert result.ret == 0 and "= rnnverify =" not in result.stdout.str()
+    result.stdout.fnmatch_lines(["rnnverify gives no verdict: 8 tests passed without*"])
 
 
 def test_unittest_failures_and_collection_errors_reach_the_report(suite):
