@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from rnnverify.report import terminal
-from rnnverify.report.run import Run
+from rnnverify.report.run import Run, best_pictured
 from rnnverify.text import printable
 from rnnverify.verdict.findings import HeatMap
 from rnnverify.verdict.grouping import options_of
@@ -18,6 +18,7 @@ from rnnverify.verdict.grouping import options_of
 # A shade for error over limit up to each of these, and one more beyond. Up to 1 is within the limit.
 SHADE_LIMITS = (0.1, 1, 10, 100, 10_000)
 _LISTED_CASES, _LISTED_GROUPS, _LISTED_VALUES = 200, 200, 24
+_OPEN_OPTIONS = 6
 
 
 class Tally(NamedTuple):
@@ -41,7 +42,9 @@ def run_as_html(run: Run) -> bytes:
             run=run,
             terminal=terminal,
             options=failures_by_option(run) if run.groups else {},
+            best_pictured=best_pictured,
             stripes=_stripes,
+            open_options=_OPEN_OPTIONS,
             shade_limits=SHADE_LIMITS,
             listed_cases=_LISTED_CASES,
             listed_groups=_LISTED_GROUPS,

@@ -13,6 +13,8 @@ from rnnverify.verdict.grouping import Group, group_failures, symptom
 OUTCOMES = (*STATUSES, "known")
 # Only so many groups are shrunk and shown in full.
 DETAILED_GROUPS = 12
+# A larger heat map shows no more of a pattern.
+_PICTURED_STEPS, _PICTURED_UNITS = 12, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,30 +112,57 @@ class Run:
         return [group.reports[0] for group in self.groups[:DETAILED_GROUPS]]
 
     def trimmed(self) -> "Run":
-        """With heat maps and a smallest case on its representatives only."""
+        """With a smallest case on its representatives only, and heat maps on those and its pictured cases."""
         if not any(report.heat_maps or report.smallest for report in self.reports):
             return self
-        return replace(self, reports=tuple(keep_details_of(self.representatives, self.reports)))
+        if self.shards > 1:
+            pictured = possibly_pictured(report for report in self.reports if not self.excuse(report))
+        else:
+            pictured = [best_pictured(group.reports) for group in self.groups[:DETAILED_GROUPS]]
+        return replace(self, reports=tuple(keep_details_of(self.representatives, pictured, self.reports)))
+
+
+def best_pictured(reports: Iterable[Report]) -> Report:
+    """The one whose heat maps show most. A group's smallest case often has one step and one unit."""
+
+    def rank(report: Report) -> tuple[bool, int, str]:
+        steps, units = report.case.sequences.longest, report.case.network.hidden_size
+        return (
+            not report.heat_maps,
+            -min(steps, _PICTURED_STEPS) * min(units, _PICTURED_UNITS),
+            str(report.case),
+        )
+
+    return min(reports, key=rank)
+
+
+def possibly_pictured(reports: Iterable[Report]) -> list[Report]:
+    return list(map(best_pictured, _alike(reports)))
 
 
 def possible_representatives(reports: Iterable[Report]) -> list[Report]:
     """The smallest failure with each symptom and explanation: whatever else fails, no other leads a group."""
+    return [group_failures(members)[0].reports[0] for members in _alike(reports)]
+
+
+def _alike(reports: Iterable[Report]) -> list[list[Report]]:
     alike = defaultdict(list)
     for report in reports:
         if report.status in ("fail", "error"):
             alike[symptom(report.status, report.reason, report.mismatches), report.explanation].append(report)
-    return [
-        group_failures(members)[0].reports[0] for members in sorted(alike.values(), key=len, reverse=True)
-    ]
+    return sorted(alike.values(), key=len, reverse=True)
 
 
-def keep_details_of(chosen: Iterable[Report], reports: Iterable[Report]) -> Iterator[Report]:
-    kept = set(map(id, chosen))
+def keep_details_of(
+    representatives: Iterable[Report], pictured: Iterable[Report], reports: Iterable[Report]
+) -> Iterator[Report]:
+    whole, with_maps = set(map(id, representatives)), set(map(id, pictured))
     for report in reports:
-        has_details = report.heat_maps or report.smallest
-        yield (
-            replace(report, heat_maps=(), smallest=None) if has_details and id(report) not in kept else report
-        )
+        if id(report) not in whole and (report.heat_maps or report.smallest):
+            report = replace(
+                report, smallest=None, heat_maps=report.heat_maps if id(report) in with_maps else ()
+            )
+        yield report
 
 
 def merge(runs: dict[str, Run]) -> Run:

@@ -10,7 +10,7 @@ from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
 from rnnverify.report.known import KnownFailures
 from rnnverify.report.records import dump_reports, load_reports
-from rnnverify.report.run import Run, keep_details_of, possible_representatives
+from rnnverify.report.run import Run, keep_details_of, possible_representatives, possibly_pictured
 from rnnverify.sweep import pool
 from rnnverify.sweep.jobs import Executor, Job
 from rnnverify.sweep.watchdog import work
@@ -120,8 +120,10 @@ class Sweep:
 
     def _drop_unneeded_heat_maps(self) -> None:
         held = [report for report in self._with_heat_maps if self._reports[str(report.case)] is report]
-        self._with_heat_maps = possible_representatives(r for r in held if not self._known.excuse(r))
-        self._add(list(keep_details_of(self._with_heat_maps, held)))
+        unknown = [report for report in held if not self._known.excuse(report)]
+        trimmed = list(keep_details_of(possible_representatives(unknown), possibly_pictured(unknown), held))
+        self._with_heat_maps = [report for report in trimmed if report.heat_maps]
+        self._add(trimmed)
 
     def _add(self, reports: list[Report]) -> None:
         self._reports.update((str(report.case), report) for report in reports)

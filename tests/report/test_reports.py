@@ -160,3 +160,11 @@ def test_the_option_that_explains_the_failures_comes_first():
     )
     first = next(iter(failures_by_option(run).values()))
     assert [(tally.failed, tally.judged) for tally in first] == [(0, 4), (4, 4), (0, 4)]
+
+
+def test_the_page_pictures_a_case_with_room_for_a_pattern():
+    tiny, roomy, other = (replace(FAILURE, case=CASE.replace(hidden_size=size)) for size in (1, 20, 2))
+    run = Run(reports=(tiny, roomy, other)).trimmed()
+    details = [(bool(report.heat_maps), bool(report.smallest)) for report in run.groups[0].reports]
+    assert details == [(True, True), (False, False), (True, False)]
+    assert f"<code>{roomy.case}</code>".encode() in run_as_html(run)
