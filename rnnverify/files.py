@@ -22,7 +22,7 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
                 break
             data += piece
     if size > max_bytes:
-        raise ValueError(f"{path} has {size:,} bytes; the limit is {max_bytes // 2**20:,} MiB")
+        raise ValueError(f"{path} is over the limit of {max_bytes // 2**20:,} MiB: it has {size:,} bytes")
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:

@@ -41,5 +41,5 @@ def test_a_file_or_stream_over_the_limit_is_refused(tmp_path):
     (tmp_path / "large").write_bytes(bytes(2**20 + 1))
     assert len(read_text(tmp_path / "large", 2**20 + 1)) == 2**20 + 1
     for path in (tmp_path / "large", "/dev/zero"):
-        with pytest.raises(ValueError, match="the limit is 1 MiB"):
+        with pytest.raises(ValueError, match="limit of 1 MiB"):
             read_text(path, 2**20)

@@ -57,6 +57,8 @@ def parse_line(line: str | Sequence[str], command: str = "rnn_seq") -> DriverLin
     """Read flags, or a whole line with whatever precedes its command's name."""
     words = line.split() if isinstance(line, str) else [word for part in line for word in part.split()]
     words = [word for word in words if word != "\\"]
+    if line and not words:  # As from a variable that was never set. No argument at all means the defaults.
+        raise ValueError("the line is blank")
     named = [index for index, word in enumerate(words) if word.startswith("rnn_seq")]
     if named:
         pasted = checks.choice("the command", words[named[0]], COMMANDS)

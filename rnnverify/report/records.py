@@ -61,7 +61,13 @@ def _dataclass_reader(kind: Any) -> Callable[[Any], Any]:
     def read(value: Any) -> Any:
         if missing := required - _typed(value, dict).keys():
             raise ValueError(f"a {kind.__name__.lower()} lacks {', '.join(sorted(missing))}")
-        return kind(**{name: readers[name](item) for name, item in value.items() if name in readers})
+        values = {}
+        for name in value.keys() & readers.keys():
+            try:
+                values[name] = readers[name](value[name])
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{name}: {error}") from None
+        return kind(**values)
 
     return read
 

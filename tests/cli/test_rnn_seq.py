@@ -51,3 +51,8 @@ def test_exporting(tmp_path):
 def test_wrong_use(tmp_path):
     assert "did you mean 'hid_h'" in cli("rnn_seq", "--hidh", 3, status=2)
     assert "needs --check" in cli("rnn_seq", "--json", tmp_path / "report.json", status=2)
+
+
+def test_a_blank_line_is_not_taken_for_the_default_case():
+    result = CliRunner().invoke(main, ["rnn_seq", "", "--check", "cpu"])
+    assert result.exit_code == 2 and "blank" in result.output

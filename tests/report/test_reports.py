@@ -93,7 +93,7 @@ def test_a_report_of_version_1_still_opens():
         ('"status": "fail"', '"status": "pass"', "counts do not match"),
         ('"status": "fail"', '"status": "fine"', "status 'fine'"),
         ('"status": "fail", ', "", "lacks status"),
-        ('"score": 250.0', '"score": "high"', "expected float"),
+        ('"score": 250.0', '"score": "high"', "reports: score: expected float"),
         ('"shard": 2', '"shard": 4', "out of range"),
         ("]}\n", "", "Expecting"),
     ],
