@@ -82,11 +82,12 @@ class Sweep:
                 )
 
         self._round("checking singly after a crash", [Job("check", name) for name in singles], on_death)
-        for index, cause in sorted(lost.items()):
-            if self._deaths.keys().isdisjoint(chunks[index]):
-                troubles.append(
-                    f"a worker died in the chunk from {chunks[index][0]} on, but on no case alone: {cause}"
-                )
+        if unexplained := [index for index in sorted(lost) if self._deaths.keys().isdisjoint(chunks[index])]:
+            first, *others = unexplained
+            troubles.append(
+                f"a worker died in the chunk from {chunks[first][0]} on, but on no case alone: {lost[first]}"
+                + (f" (and likewise in {len(others)} more)" if others else "")
+            )
 
     def _shrink(self, run: Run) -> None:
         """If a smaller case kills the worker, the report stays as it was."""
