@@ -97,3 +97,9 @@ def test_declaring_more_keeps_what_was_declared():
 def test_outputs_that_go_unchecked_are_said_to_be_left_out():
     kernel = rv.candidate(right, outputs=["y", "hy", "cy", "dx"])
     assert rv.fit([CASE], kernel).left_out == ("output dhx", "output dcx", "output dw")
+
+
+def test_skip_input_that_the_sizes_rule_out_is_said_to_be_left_out():
+    kernel = rv.candidate(right, skip_input=True)
+    assert "skip input" not in rv.fit("smoke", kernel).left_out
+    assert "skip input" in rv.fit("smoke", kernel, hidden_size=64).left_out

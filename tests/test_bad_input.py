@@ -120,6 +120,11 @@ def test_lengths_and_names_in_any_form(engine, lengths):
     )
 
 
+def test_a_list_takes_the_type_of_the_weights(engine):
+    listed = GOOD | {"x": GOOD["x"].tolist()}
+    passes.assert_identical(passes.train(NET, listed, engine=engine), passes.train(NET, GOOD, engine=engine))
+
+
 def test_five_dimensional_states_come_back_so(engine):
     states = ("hx", "cx", "hy", "cy")
 

@@ -26,7 +26,11 @@ def fit(grid: str | Iterable[Case | str], candidate: Any = None, **narrowing: An
     left_out: dict[str, None] = {}
     if isinstance(grid, str):
         declaration = _with_ordinary(declaration, narrowing)
-        cases = cases_of([_narrow(part, declaration, left_out) for part in grid_axes(grid, **narrowing)])
+        parts = [_narrow(part, declaration, left_out) for part in grid_axes(grid, **narrowing)]
+        cases = cases_of(parts)
+        offers_skip = any(True in part.get("skip_input") for part in parts)
+        if offers_skip and not any(case.network.skip_input for case in cases):
+            left_out["skip input"] = None  # The narrowed input and hidden sizes are never equal.
     elif narrowing:
         raise ValueError(f"only a named grid can be narrowed; got a list of cases and {', '.join(narrowing)}")
     else:

@@ -73,8 +73,10 @@ def _draw(case: Case, name: str, identity: str, bell: bool) -> np.ndarray:
     return values
 
 
-def make_inputs(case: Case) -> Inputs:
-    network, dtype, names = case.network, DTYPES[case.dtype], given_inputs(case)
+def make_inputs(case: Case, **own: np.ndarray) -> Inputs:
+    """`own` are arrays to take as they are, which saves drawing them."""
+    network, dtype = case.network, DTYPES[case.dtype]
+    names = [name for name in given_inputs(case) if name not in own or case.data != "normal"]
     memory.require_host("the data of this case", 3 * 8 * sum(math.prod(case.shape(name)) for name in names))
     sizes = (network.input_size, network.hidden_size, network.num_layers, network.directions, case.batch)
     identity = f"{network.cell} {sizes} {case.steps} {case.sequences.rows} {case.seed}"
@@ -87,7 +89,7 @@ def make_inputs(case: Case) -> Inputs:
                 if name == "w"
                 else least + (values + 1) * (0.1 - least) / 2
             )
-    else:
+    elif "w" in arrays:
         _scale_weights(network, arrays["w"])
     if case.data == "saturating":
         _saturate(network, arrays)
@@ -96,7 +98,7 @@ def make_inputs(case: Case) -> Inputs:
     if case.sequences.has_padding:
         for name in {"x", "dy"} & arrays.keys():
             arrays[name][case.sequences.padding] = np.nan if case.nan_padding else POISON
-    return Inputs(**{name: _stored(values, dtype) for name, values in arrays.items()})
+    return Inputs(**{name: _stored(values, dtype) for name, values in arrays.items()} | own)
 
 
 def _stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnverify.cases.case import Case
-from rnnverify.cases.data import Inputs
+from rnnverify.cases.data import Inputs, make_inputs
 from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.onnx import schema
 from rnnverify.onnx.attributes import read_layer
@@ -28,7 +28,7 @@ class NodeCase(NamedTuple):
     own: dict[str, np.ndarray]
 
     def inputs(self) -> Inputs:
-        return self.case.inputs().replace(**self.own)
+        return make_inputs(self.case, **self.own)
 
 
 def node_case(node: ModelNode, convention: str, *, batch: int | None, steps: int | None) -> NodeCase:

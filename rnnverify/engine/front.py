@@ -115,9 +115,7 @@ def load_problem(
 ) -> Problem:
     """Check the arguments of a forward pass, move them into `space` and allocate its outputs."""
     checked_network(network)
-    x = space.adopt("x", x, None)
-    if x.dtype not in DTYPES.values():
-        raise TypeError(f"x must be {', '.join(DTYPES)}; got {x.dtype}")
+    x = adopt_sequences(space, "x", x, w)
     batch = Batch.of("x", tuple(x.shape), lengths, layout)
     _check_shape("x", x, batch.shape(network.input_size))
     w = _adopt(space, "w", w, x.dtype)
@@ -129,6 +127,17 @@ def load_problem(
     problem.hx, problem.cx = (None if state is None else space.states_in(state, batch) for state in (hx, cx))
     problem.allocate_forward(training)
     return problem
+
+
+def adopt_sequences(space: Space, name: str, x: Any, weights: Any) -> Any:
+    """The array whose type the others must have. A list has none of its own, so it takes the weights'."""
+    dtype = None
+    if isinstance(x, list | tuple) and hasattr(weights, "dtype"):
+        dtype = space.adopt("w", weights, None).dtype
+    x = space.adopt(name, x, dtype if dtype is not None and dtype in DTYPES.values() else None)
+    if x.dtype not in DTYPES.values():
+        raise TypeError(f"{name} must be {', '.join(DTYPES)}; got {x.dtype}")
+    return x
 
 
 def load_gradients(problem: Problem, dy: Any, dhy: Any, dcy: Any) -> None:

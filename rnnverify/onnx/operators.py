@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rnnverify import checks
-from rnnverify.dtypes import DTYPES
 from rnnverify.engine import HOST
+from rnnverify.engine.front import adopt_sequences
 from rnnverify.layouts import Batch
 from rnnverify.onnx.attributes import read_layer
 from rnnverify.onnx.schema import OPERATORS, STATES, state_axes, tensor_shape, y_axes
@@ -75,9 +75,7 @@ def _of_one_type(given: dict[str, Any]) -> dict[str, np.ndarray]:
     for name in ("X", "W", "R"):
         if given[name] is None:
             raise TypeError(f"{name} must be an array; got None")
-    x = HOST.adopt("X", given["X"], None)
-    if x.dtype not in DTYPES.values():
-        raise TypeError(f"X must be {', '.join(DTYPES)}; got {x.dtype}")
+    x = adopt_sequences(HOST, "X", given["X"], given["W"])
     tensors = {
         name: HOST.adopt(name, value, x.dtype)
         for name, value in (given | {"X": x}).items()

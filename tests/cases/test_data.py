@@ -2,9 +2,11 @@
 
 import hashlib
 
+import numpy as np
 import pytest
 
 import rnnverify as rv
+from rnnverify.cases.data import make_inputs
 
 PINNED = {
     "lstm-i7-h13-l3-bi-len15.13.10.7.4.1": "d3582a1c99e35c87",
@@ -21,3 +23,12 @@ PINNED = {
 def test_pinned_data(text):
     arrays = rv.Case.parse(text).inputs().arrays().values()
     assert hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16] == PINNED[text]
+
+
+def test_own_weights_leave_the_other_inputs_as_they_were():
+    case = rv.Case.parse("gru-i2-h3-len2.1")
+    drawn, w = case.inputs(), np.zeros(case.shape("w"), np.float32)
+    mixed = make_inputs(case, w=w)
+    assert mixed.w is w and all(
+        (mixed.arrays()[name] == drawn.arrays()[name]).all() for name in ("x", "hx", "dy")
+    )
