@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,9 @@ def test_a_crash_that_does_not_repeat_is_not_green():
 def test_an_interrupted_run_keeps_what_was_finished(send, number):
     command = [*CHECK, "kernels:stalls_late", "--grid", "kernels:MANY", "--json", "run.json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+    # A shell's background job ignores SIGINT, and so would its children.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, start_new_session=True, preexec_fn=heed_ctrl_c, **pipes) as process:
         while not Path("stalled").exists() and process.poll() is None:
             time.sleep(0.05)
         send(process.pid, number)
