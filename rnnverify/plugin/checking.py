@@ -1,9 +1,7 @@
 """The plugin's part in a process that runs tests: it makes their cases, and notes their verdicts."""
 
-import os
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pytest
@@ -16,8 +14,6 @@ from rnnverify.text import printable
 if TYPE_CHECKING:
     from rnnverify.candidates.protocol import Candidate
     from rnnverify.cases.case import Case
-    from rnnverify.report.known import KnownFailures
-    from rnnverify.sweep.watchdog import Watchdog
     from rnnverify.verdict.findings import Report
 
 
@@ -41,23 +37,11 @@ class Checking:
     def current(cls) -> "Checking | None":
         return cls._running[-1] if cls._running else None
 
-    @cached_property
-    def known(self) -> "KnownFailures":
-        from rnnverify.report.known import KnownFailures
-
-        return KnownFailures(self.settings.known)
-
-    @cached_property
-    def _watchdog(self) -> "Watchdog":
-        from rnnverify.sweep.watchdog import Watchdog
-
-        return Watchdog(self.settings.timeout, os.dup(2))
-
     def verify(self, candidate: "Candidate", case: "Case", options: dict[str, Any]) -> "Report":
         from rnnverify.verdict.verify import verify
 
         if self.settings.in_worker:  # Only there does the run go on after a process ends.
-            candidate = self._watchdog.watching(candidate)
+            candidate = self.settings.watchdog.watching(candidate)
         report = verify(candidate, case, **options)
         if report.status == "pass":  # The others count if their exception ends the test.
             self._passes.append(report)
@@ -146,7 +130,7 @@ class Checking:
         return [report]
 
     def excuse_if_known(self, report: "Report", outcome: Any) -> None:
-        if entry := self.known.excuse(report):
+        if entry := self.settings.excuses.excuse(report):
             outcome.outcome, outcome.wasxfail = "skipped", printable(entry.reason)
 
 

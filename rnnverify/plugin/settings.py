@@ -1,5 +1,6 @@
 """The `--rnn-` options, checked."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,9 +15,10 @@ from rnnverify.sweep.shards import Shard
 from rnnverify.text import printable
 
 if TYPE_CHECKING:
-    from rnnverify.report.known import KnownFailure
+    from rnnverify.report.known import KnownFailure, KnownFailures
     from rnnverify.report.writing import ReportFiles
     from rnnverify.sweep.selection import Selection
+    from rnnverify.sweep.watchdog import Watchdog
 
 
 @contextmanager
@@ -28,7 +30,10 @@ def _as_usage_error() -> Iterator[None]:
 
 
 class Settings:
-    """Options that are given are checked at once. The others load nothing until a test needs them."""
+    """Options that are given are checked at once. The others load nothing until a test needs them.
+
+    What is lazy belongs here: pytest 8.2 reads every property of a plugin in its search for fixtures.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self.config, option = config, config.option
@@ -63,3 +68,15 @@ class Settings:
         from rnnverify.sweep.selection import Selection
 
         return Selection.parse(*self._choices)
+
+    @cached_property
+    def excuses(self) -> "KnownFailures":
+        from rnnverify.report.known import KnownFailures
+
+        return KnownFailures(self.known)
+
+    @cached_property
+    def watchdog(self) -> "Watchdog":
+        from rnnverify.sweep.watchdog import Watchdog
+
+        return Watchdog(self.timeout, os.dup(2))

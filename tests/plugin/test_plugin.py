@@ -4,10 +4,13 @@ import shutil
 import sys
 import unittest
 from dataclasses import replace
+from functools import cached_property
 
 import pytest
 
 import rnnverify as rv
+from rnnverify.plugin.checking import Checking
+from rnnverify.plugin.summary import Summary
 from rnnverify.report.records import read_run
 from rnnverify.report.run import merge
 from tests.sweep import kernels
@@ -209,3 +212,8 @@ def test_assert_correct_outside_pytest(monkeypatch):
         rv.assert_correct(kernels.wrong, kernels.ODD_ONE, shrink=False)
     with pytest.raises(unittest.SkipTest, match="not written yet"):
         rv.assert_correct(kernels.refuses, kernels.ODD_ONE)
+
+
+@pytest.mark.parametrize("plugin", [Checking, Summary])
+def test_a_search_for_fixtures_runs_no_property(plugin):
+    assert not [name for name, value in vars(plugin).items() if isinstance(value, property | cached_property)]
