@@ -1,0 +1,167 @@
+"""Time and peak memory of the features around the engines, at one size and at ten times that size.
+
+python benchmarks/feature_speed.py
+"""
+
+import contextlib
+import io
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rnnverify as rv
+from rnnverify import cli, exchange
+from rnnverify.report.junit import run_as_junit
+from rnnverify.report.page import run_as_html
+from rnnverify.report.records import read_run, run_as_json
+from rnnverify.report.run import Run, merge
+from rnnverify.verdict.findings import Mismatch
+
+Work = Callable[[], Any]
+_WIDTH, _BATCH = 64, 32
+
+
+def _converting(rows: int, folder: Path) -> Work:
+    steps = rows // _BATCH
+    x = np.ones((_BATCH, steps, _WIDTH), np.float32)
+    lengths = np.random.default_rng(0).integers(1, steps, _BATCH)
+    return lambda: rv.layouts.convert(x, lengths, "batch_major", "packed")
+
+
+def _network_of(weights: int) -> rv.Network:
+    width = round((weights / 8) ** 0.5)
+    return rv.Network("lstm", input_size=width, hidden_size=width)
+
+
+def _weights_round_trip(there: Any, back: Any, weights: int, folder: Path) -> Work:
+    network = _network_of(weights)
+    w = np.ones(network.weight_size, np.float32)
+    return lambda: back(network, there(network, w))
+
+
+def _onnx_operator(steps: int, folder: Path) -> Work:
+    network = rv.Network("lstm", input_size=_WIDTH, hidden_size=_WIDTH)
+    inputs = rv.Case(network, steps=steps, batch=_BATCH, training=False).inputs()
+    return partial(rv.onnx.lstm, inputs.x, **rv.layouts.to_onnx(network, inputs.w))
+
+
+def _cases(count: int) -> list[rv.Case]:
+    return rv.product(
+        cell=["lstm", "gru"],
+        bidirectional=[False, True],
+        hidden_size=[2, 3, 5, 8, 13],
+        lengths="ragged",
+        seed=range(count // 20),
+    )
+
+
+def _reports(count: int) -> tuple[rv.Report, ...]:
+    """A quarter of them fail."""
+    wrong = (Mismatch("y", "values", "3 of 18 values over the limit"),)
+    return tuple(
+        rv.Report(case, "fail", "mine", mismatches=wrong, score=9.0)
+        if case.network.bidirectional and case.network.cell == "gru"
+        else rv.Report(case, "pass", "mine", agree=case.wanted, score=0.1)
+        for case in _cases(count)
+    )
+
+
+def _rendering(render: Callable[[Run], bytes], count: int, folder: Path) -> Work:
+    reports = _reports(count)
+    return lambda: render(Run(reports=reports))
+
+
+def _merging(count: int, folder: Path) -> Work:
+    reports, paths = _reports(count), [folder / f"{shard}.json" for shard in range(4)]
+    for shard, path in enumerate(paths):
+        path.write_bytes(run_as_json(Run(reports=reports[shard::4], shard=shard + 1, shards=4)))
+    return lambda: merge({path.name: read_run(path) for path in paths}).green
+
+
+def _exporting(count: int, folder: Path) -> Work:
+    cases = _cases(count)
+    return lambda: exchange.export(tempfile.mkdtemp(dir=folder), cases)
+
+
+def _comparing(count: int, folder: Path) -> Work:
+    exchange.export(folder, _cases(count))
+    for path in folder.glob("*/expected/*.bin"):
+        result = path.parent.with_name("results") / path.name.removeprefix("expected_")
+        np.fromfile(path, "<f8").astype("<f4").tofile(result)
+    return lambda: exchange.compare(folder)
+
+
+def _checking_a_model(megabytes: int, folder: Path) -> Work:
+    case = rv.Case(_network_of(megabytes * 10**6 // 4), steps=12, batch=5, training=False)
+    path = folder / "model.onnx"
+    path.write_bytes(rv.onnx_node(case, case.inputs()).model().SerializeToString())
+
+    def check() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            if cli.main(["model", str(path)], standalone_mode=False):
+                raise RuntimeError(f"{case} did not pass")
+
+    return check
+
+
+_LAYOUTS = rv.layouts
+# Name: the small size, its unit, and what prepares the work for a size.
+FEATURES: dict[str, tuple[int, str, Callable[[int, Path], Work]]] = {
+    "`layouts.convert`, to packed": (100_000, "rows", _converting),
+    "to a state dict and back": (
+        2_000_000,
+        "weights",
+        partial(_weights_round_trip, _LAYOUTS.to_state_dict, _LAYOUTS.from_state_dict),
+    ),
+    "to ONNX weights and back": (
+        2_000_000,
+        "weights",
+        partial(_weights_round_trip, _LAYOUTS.to_onnx, _LAYOUTS.from_onnx),
+    ),
+    "`rv.onnx.lstm`": (200, "steps", _onnx_operator),
+    "`rv.product`": (1000, "cases", lambda count, folder: partial(_cases, count)),
+    "JSON report": (1000, "results", partial(_rendering, run_as_json)),
+    "JUnit report": (1000, "results", partial(_rendering, run_as_junit)),
+    "HTML report": (1000, "results", partial(_rendering, run_as_html)),
+    "merge of 4 shards": (1000, "results", _merging),
+    "export": (20, "cases", _exporting),
+    "compare": (20, "cases", _comparing),
+    "`rnnverify model`": (3, "MB", _checking_a_model),
+}
+
+
+def measure(feature: str, size: int) -> tuple[float, int]:
+    """Seconds, and the peak bytes that Python and NumPy allocate, from a second run: tracing is slow."""
+    with tempfile.TemporaryDirectory() as folder:
+        work = FEATURES[feature][2](size, Path(folder))
+        started = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - started
+        tracemalloc.start()
+        work()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return seconds, peak
+
+
+def main() -> None:
+    print("| feature | small size | time | ten times the size | time | peak memory, small and large |")
+    print("|---|---|---|---|---|---|")
+    for feature, (size, unit, _) in FEATURES.items():
+        measure(feature, max(size // 10, min(size, 20)))  # Loads and compiles what the feature needs.
+        (small, small_peak), (large, large_peak) = measure(feature, size), measure(feature, 10 * size)
+        print(
+            f"| {feature} | {size:,} {unit} | {1000 * small:,.0f} ms | {10 * size:,} {unit} "
+            f"| {1000 * large:,.0f} ms | {small_peak / 1e6:,.1f} MB, {large_peak / 1e6:,.1f} MB |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
