@@ -35,7 +35,7 @@ WRONG = {
     "axis seed needs .* GiB": lambda: rv.grid("smoke", seed=range(10**12)),
     "cases needs .* GiB": lambda: rv.product(cell="gru", input_size=MANY, hidden_size=MANY, seed=range(99)),
     "30,000 cases needs .* GiB": lambda: rv.product(
-        cell="gru", batch=range(2**24 - 30, 2**24), steps=range(2, 1002), lengths=["ragged"]
+        cell="gru", batch=range(2**20 - 30, 2**20), steps=range(2, 1002), lengths=["ragged"]
     ),
     "an array of 360,000 cases": lambda: rv.covering(
         2, cell=["gru", "lstm"], batch=MANY[:600], steps=MANY[:600]

@@ -76,6 +76,12 @@ def test_importing_is_light():
     assert done.stdout == "[]\n", done.stderr
 
 
+def test_only_bfloat16_loads_ml_dtypes():
+    code = "import rnnverify as rv; print(rv.verify('cuda-host', 'gru-i3-h4-f16-len3.1').status)"
+    done = python(code, without=["ml_dtypes"])
+    assert done.stdout == "pass\n", done.stderr
+
+
 EXTRAS = ("torch", "onnx", "onnxruntime", "cuda", "nvmath")
 
 

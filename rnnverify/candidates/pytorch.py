@@ -42,7 +42,10 @@ def torch_like(
     )
     if not set(declaration.variants or ()) <= {"proj_size"}:
         raise ValueError(f"torch_like has only the variant proj_size; got {declaration.variants}")
-    device = torch.device(device)
+    try:
+        device = torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(f"device must be one that torch knows; got {device!r}") from error
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError(f"{name or 'device cuda'} needs a GPU, and torch {torch.__version__} finds none")
     first = next(iter(factories.values()))

@@ -11,7 +11,7 @@ import torch
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
-from rnnverify.dtypes import DTYPES
+from rnnverify.dtypes import storage_name
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def _host_tensor(array: np.ndarray) -> Any:
     """A tensor on the array's own memory, with its strides."""
     if not array.flags.writeable or min(array.strides) < 0:
         array = array.copy()
-    if array.dtype == DTYPES["bfloat16"]:
+    if storage_name(array.dtype) == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

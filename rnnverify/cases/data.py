@@ -6,13 +6,12 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from rnnverify import memory
 from rnnverify.cases.case import Case
 from rnnverify.compiling import host_entry
-from rnnverify.dtypes import DTYPES
+from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.layouts import weight_layout
 from rnnverify.network import Network
 
@@ -82,7 +81,7 @@ def make_inputs(case: Case, **own: np.ndarray) -> Inputs:
     identity = f"{network.cell} {sizes} {case.steps} {case.sequences.rows} {case.seed}"
     arrays = {name: _draw(case, name, identity, name != "w" and case.data != "miopen") for name in names}
     if case.data == "miopen":
-        least = float(ml_dtypes.finfo(dtype).eps)
+        least = float(float_limits(dtype).eps)
         for name, values in arrays.items():
             values[...] = (
                 values / math.sqrt(network.hidden_size)

@@ -13,7 +13,7 @@ from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.dtypes import SHORT_NAMES
 from rnnverify.layouts.sequences import LAYOUTS
 
-MAX_BATCH = 2**24
+MAX_BATCH = 2**20
 # A field, in the order of writing, and either the prefix of its value or a word for each value.
 _SPELLINGS: dict[str, str | dict[Any, str]] = {
     "input_size": "i",

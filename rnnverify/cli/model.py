@@ -7,6 +7,7 @@ import click
 from rnnverify import checks
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
+from rnnverify.cases.strings import MAX_BATCH
 from rnnverify.cli.options import finish, report_options, rule_options
 from rnnverify.memory import TooLarge
 from rnnverify.report.run import Run
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rnnverify.cases.model_cases import NodeCase
     from rnnverify.onnx.models import ModelNode
 
-_SIZE: dict[str, Any] = {"type": click.IntRange(1, 2**24), "metavar": "N"}
+_SIZE: dict[str, Any] = {"type": click.IntRange(1, MAX_BATCH), "metavar": "N"}
 
 
 @click.command("model")

@@ -1,9 +1,9 @@
 """Pluggable rounding. The half types round the carried state; the verdict's twins disturb every result."""
 
-import ml_dtypes
 import numpy as np
 
 from rnnverify.cpu.intrinsics import Array, Record, from_bits, inlined, routine, to_bits
+from rnnverify.dtypes import float_limits
 
 ROUNDING = np.dtype(
     [
@@ -30,7 +30,7 @@ def exact() -> np.ndarray:
 
 def to_nearest(dtype: np.dtype, fraction_bits: int | None = None) -> np.ndarray:
     """Rounds the carried state to `dtype`, or to its range with fewer bits."""
-    limits, rounding = ml_dtypes.finfo(dtype), exact()
+    limits, rounding = float_limits(dtype), exact()
     rounding["rounds"] = True
     rounding["shift"] = 1.5 * 2.0 ** (52 - (fraction_bits or limits.nmant))
     rounding["smallest_normal"], rounding["largest"] = float(limits.smallest_normal), float(limits.max)

@@ -8,14 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from rnnverify import xorwow
-from rnnverify.dtypes import DTYPES
+from rnnverify.dtypes import DTYPES, storage_name
 from rnnverify.engine import Problem
 from rnnverify.layouts import Batch
 from rnnverify.layouts.descriptor import DESCRIPTOR, describe, weight_offsets
 from rnnverify.network import Network
 
 FLOAT64, FLOAT32, FLOAT16, BFLOAT16 = range(4)
-TYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES.values())}
+_TYPE_CODES: dict[Any, int] = {name: code for code, name in enumerate(DTYPES)}
 PEEPHOLES = 3
 
 _NETWORK = tuple(name for name in DESCRIPTOR.names or () if DESCRIPTOR[name] == np.int64)
@@ -39,6 +39,10 @@ Job: Any = cast(Any, namedtuple)("Job", FIELDS, module=__name__)
 JOB_RECORD = np.dtype([(name, np.int64) for name in FIELDS], align=True)
 
 
+def type_code(dtype: np.dtype) -> int:
+    return _TYPE_CODES[storage_name(dtype)]
+
+
 @lru_cache(maxsize=512)
 def _network_numbers(network: Network) -> tuple[int, ...]:
     return describe(network)[0].item()[: len(_NETWORK)]
@@ -49,7 +53,7 @@ def numbers(problem: Problem) -> tuple[int, ...]:
     network, batch = problem.network, problem.batch
     return (
         *_network_numbers(network),
-        TYPE_CODES[problem.dtype],
+        type_code(problem.dtype),
         problem.working_dtype.itemsize,
         batch.size,
         batch.rows,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rnnverify import memory
-from rnnverify.cuda.job import TYPE_CODES, sequence_table
+from rnnverify.cuda.job import sequence_table, type_code
 from rnnverify.cuda.kernels import entries
 from rnnverify.cuda.kernels.moves import Move
 from rnnverify.cuda.libraries import DeviceArray, DeviceLibrary, Library
@@ -150,6 +150,6 @@ class DeviceSpace(_OnDevice):
         marker = np.float64(padding).view(np.int64).item()
         with self.library.queue() as queue:
             table = 0 if axes == "packed" else queue.constant(sequence_table, (batch,))
-            places = (inward, working.address, caller.address, TYPE_CODES[caller.dtype])
+            places = (inward, working.address, caller.address, type_code(caller.dtype))
             move = Move._make((*places, *shape, *strides, table, axes not in ("packed", "states"), marker))
             queue.launch_over(math.prod(shape), entries.moving(working.dtype), move)

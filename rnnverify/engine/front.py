@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rnnverify import checks
-from rnnverify.dtypes import DTYPES, working_dtype
+from rnnverify.dtypes import DTYPES, storage_name, working_dtype
 from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.engine.results import Gradients, Outputs, Run, Saved
 from rnnverify.engine.spaces import Space
@@ -134,8 +134,8 @@ def adopt_sequences(space: Space, name: str, x: Any, weights: Any) -> Any:
     dtype = None
     if isinstance(x, list | tuple) and hasattr(weights, "dtype"):
         dtype = space.adopt("w", weights, None).dtype
-    x = space.adopt(name, x, dtype if dtype is not None and dtype in DTYPES.values() else None)
-    if x.dtype not in DTYPES.values():
+    x = space.adopt(name, x, dtype if dtype is not None and storage_name(dtype) else None)
+    if storage_name(x.dtype) is None:
         raise TypeError(f"{name} must be {', '.join(DTYPES)}; got {x.dtype}")
     return x
 

@@ -12,9 +12,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from rnnverify import memory
-from rnnverify.dtypes import DTYPES
+from rnnverify.dtypes import storage_name
 
-_BFLOAT16 = DTYPES["bfloat16"]
 _MAX_HEADER_BYTES = 2**14
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -46,7 +45,8 @@ def npz_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
     """The format has no bfloat16, so those arrays are stored as their bits."""
     stream = io.BytesIO()
     stored = {
-        name: array.view(np.uint16) if array.dtype == _BFLOAT16 else array for name, array in arrays.items()
+        name: array.view(np.uint16) if storage_name(array.dtype) == "bfloat16" else array
+        for name, array in arrays.items()
     }
     np.savez(stream, **stored)  # type: ignore[arg-type]
     return stream.getvalue()
@@ -95,7 +95,12 @@ def _read_member(name: str, member: IO[bytes], spec: Spec) -> np.ndarray:
     npy = np.lib.format
     header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = header(member)
-    holds_bits = spec.dtype == _BFLOAT16 and dtype.itemsize == 2 and dtype.kind in "uiV" and not dtype.names
+    holds_bits = (
+        storage_name(spec.dtype) == "bfloat16"
+        and dtype.itemsize == 2
+        and dtype.kind in "uiV"
+        and not dtype.names
+    )
     if not (holds_bits or (dtype.kind in "fiub" and dtype.itemsize <= 8)):
         raise ValueError(f"{name} must be {spec.dtype}; got {dtype}")
     if shape != spec.shape:
@@ -104,4 +109,4 @@ def _read_member(name: str, member: IO[bytes], spec: Spec) -> np.ndarray:
     member.seek(0)
     array = npy.read_array(member, allow_pickle=False)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    return array.view(_BFLOAT16) if holds_bits else array
+    return array.view(spec.dtype) if holds_bits else array

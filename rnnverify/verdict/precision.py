@@ -8,12 +8,11 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import ml_dtypes
 import numpy as np
 
 from rnnverify.cases.case import Case
 from rnnverify.cpu import rounding
-from rnnverify.dtypes import DTYPES
+from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout, slot_view
@@ -42,12 +41,12 @@ class Precision:
     @cached_property
     def least(self) -> float:
         """The error near 0. Only float16 is expected to keep its subnormal numbers."""
-        normal = float(ml_dtypes.finfo(DTYPES[self.storage]).smallest_normal)
+        normal = float(float_limits(DTYPES[self.storage]).smallest_normal)
         return normal * self.roundoff if self.storage == "float16" else max(normal, 1e-150)
 
     @cached_property
     def largest(self) -> float:
-        return float(ml_dtypes.finfo(DTYPES[self.storage]).max)
+        return float(float_limits(DTYPES[self.storage]).max)
 
 
 PRECISIONS = {

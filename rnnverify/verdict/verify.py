@@ -1,19 +1,17 @@
 """The verdict as users call it."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rnnverify import memory
 from rnnverify.arrays import to_numpy
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases.case import Case
+from rnnverify.cases import footprint
+from rnnverify.cases.case import Case, as_case
 from rnnverify.cases.data import Inputs, given_inputs
 from rnnverify.dtypes import DTYPES
-from rnnverify.layouts import workspace_size
 from rnnverify.verdict.decision import Decision, Examiner
 from rnnverify.verdict.diagnosis import report_on
 from rnnverify.verdict.findings import Report
@@ -24,8 +22,6 @@ from rnnverify.verdict.trial import judge_result
 
 # A batch for `Candidate.run_many` closes at this many cases or elements.
 _BATCH_CASES, _BATCH_ELEMENTS = 128, 2_000_000
-# The candidate's results, the reference, a twin and the twins' errors, all in float64.
-_BYTES_PER_ELEMENT = 7 * 8
 
 
 def verify(
@@ -116,12 +112,9 @@ def shrunk(
 
 
 def _as_declared(case: Any, declaration: Declaration) -> Case:
-    if isinstance(case, str):
-        case = Case.parse(case)
-    if not isinstance(case, Case):
-        raise TypeError(f"case must be an rnnverify.Case or a case string; got {type(case).__name__}")
-    memory.require_host("checking this case", _BYTES_PER_ELEMENT * _elements(case))
-    return case.under(declaration.convention) if declaration.convention else case
+    case = as_case(case)
+    footprint.require_room(case)
+    return declaration.applied_to(case)
 
 
 def _checked_inputs(case: Case, inputs: Inputs) -> Inputs:
@@ -140,23 +133,12 @@ def _checked_inputs(case: Case, inputs: Inputs) -> Inputs:
     return Inputs(**arrays)
 
 
-def _elements(case: Case) -> int:
-    """In a case's inputs, outputs and buffers."""
-    network = case.network
-    buffers = 3 * workspace_size(network, case.sequences.rows) if case.training else 0
-    return (
-        buffers
-        + network.weight_size
-        + math.prod(case.sequences.shape(network.input_size + network.output_width))
-    )
-
-
 def _batches(cases: Iterable[Case], most: int) -> Iterator[list[Case]]:
     batch: list[Case] = []
     elements = 0
     for case in cases:
         batch.append(case)
-        elements += case.calls * _elements(case)
+        elements += case.calls * footprint.elements(case)
         if len(batch) == most or elements > _BATCH_ELEMENTS:
             yield batch
             batch, elements = [], 0

@@ -1,12 +1,9 @@
-"""Time and peak memory of the features around the engines, at one size and at ten times that size.
-
-python benchmarks/feature_speed.py
-"""
+"""Time and peak memory of the features around the engines, at one size and at ten times that size."""
 
 import contextlib
 import io
 import tempfile
-import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import rnnverify as rv
+from benchmarks.speed.tables import Target, print_head, print_row
 from rnnverify import cli, exchange
 from rnnverify.report.junit import run_as_junit
 from rnnverify.report.page import run_as_html
@@ -49,6 +47,11 @@ def _onnx_operator(steps: int, folder: Path) -> Work:
     network = rv.Network("lstm", input_size=_WIDTH, hidden_size=_WIDTH)
     inputs = rv.Case(network, steps=steps, batch=_BATCH, training=False).inputs()
     return partial(rv.onnx.lstm, inputs.x, **rv.layouts.to_onnx(network, inputs.w))
+
+
+def _verifying(size_name: str, size: int, folder: Path) -> Work:
+    case = rv.Case.parse("lstm-i128-h128-b16-t20").replace(**{size_name: size})
+    return lambda: rv.assert_correct("cpu", case)
 
 
 def _cases(count: int) -> list[rv.Case]:
@@ -125,6 +128,8 @@ FEATURES: dict[str, tuple[int, str, Callable[[int, Path], Work]]] = {
         partial(_weights_round_trip, _LAYOUTS.to_onnx, _LAYOUTS.from_onnx),
     ),
     "`rv.onnx.lstm`": (200, "steps", _onnx_operator),
+    "`rv.verify`, LSTM of 128 units": (50, "steps", partial(_verifying, "steps")),
+    "`rv.verify`, the same": (40, "sequences", partial(_verifying, "batch")),
     "`rv.product`": (1000, "cases", lambda count, folder: partial(_cases, count)),
     "JSON report": (1000, "results", partial(_rendering, run_as_json)),
     "JUnit report": (1000, "results", partial(_rendering, run_as_junit)),
@@ -132,36 +137,34 @@ FEATURES: dict[str, tuple[int, str, Callable[[int, Path], Work]]] = {
     "merge of 4 shards": (1000, "results", _merging),
     "export": (20, "cases", _exporting),
     "compare": (20, "cases", _comparing),
-    "`rnnverify model`": (3, "MB", _checking_a_model),
+    # Both sizes are past the processor's caches.
+    "`rnnverify model`": (15, "MB", _checking_a_model),
 }
 
 
-def measure(feature: str, size: int) -> tuple[float, int]:
-    """Seconds, and the peak bytes that Python and NumPy allocate, from a second run: tracing is slow."""
+def _cost(feature: str, size: int) -> tuple[float, float]:
+    """Milliseconds, and the peak megabytes that Python and NumPy allocate, from a further run."""
     with tempfile.TemporaryDirectory() as folder:
         work = FEATURES[feature][2](size, Path(folder))
-        started = time.perf_counter()
-        work()
-        seconds = time.perf_counter() - started
+        seconds = min(timeit.repeat(work, number=1, repeat=2))
         tracemalloc.start()
         work()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    return seconds, peak
+    return 1e3 * seconds, peak / 1e6
 
 
-def main() -> None:
-    print("| feature | small size | time | ten times the size | time | peak memory, small and large |")
-    print("|---|---|---|---|---|---|")
+def measure() -> list[Target]:
+    columns = ("size", "ms", "MB", "ms at ten times the size", "MB")
+    print_head("Features: time and peak memory", "feature", *columns)
+    growth = []
     for feature, (size, unit, _) in FEATURES.items():
-        measure(feature, max(size // 10, min(size, 20)))  # Loads and compiles what the feature needs.
-        (small, small_peak), (large, large_peak) = measure(feature, size), measure(feature, 10 * size)
-        print(
-            f"| {feature} | {size:,} {unit} | {1000 * small:,.0f} ms | {10 * size:,} {unit} "
-            f"| {1000 * large:,.0f} ms | {small_peak / 1e6:,.1f} MB, {large_peak / 1e6:,.1f} MB |",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+        _cost(feature, max(size // 10, min(size, 20)))  # Loads and compiles what the feature needs.
+        small, large = _cost(feature, size), _cost(feature, 10 * size)
+        print_row(feature, f"{size:,} {unit}", *small, *large)
+        growth += [(after / before, feature) for before, after in zip(small, large, strict=True)]
+    worst, feature = max(growth)
+    what = "time and memory at ten times the size"
+    return [
+        Target(what, "", "about 10× (up to 13×)", f"at most {worst:.1f}× ({feature})", "10×", worst <= 13)
+    ]
