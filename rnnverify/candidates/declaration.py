@@ -30,6 +30,7 @@ class Declaration:
     padding: the marker in the padding of its y and dx; None if undefined.
     tf32: its float32 products may use TF32.
     half_weight_sums: in the half types, it sums dw over the steps in that type.
+    relu_passes_zero: its relu has slope 1 at exactly 0, as cuDNN's has. PyTorch's on the CPU has 0.
     """
 
     cells: Collection[str] | None = None
@@ -52,6 +53,7 @@ class Declaration:
     padding: float | None = 0.0
     tf32: bool = False
     half_weight_sums: bool = False
+    relu_passes_zero: bool = False
 
     def __new__(cls, **declared: Any) -> "Declaration":
         for name in declared:
@@ -66,7 +68,7 @@ class Declaration:
         for name, known in options.items():
             if values[name] is not None:
                 values[name] = tuple(checks.choice(name, item, known) for item in _several(values[name]))
-        for name in (*_FEATURES, "forward_only", "tf32", "half_weight_sums"):
+        for name in (*_FEATURES, "forward_only", "tf32", "half_weight_sums", "relu_passes_zero"):
             if values[name] is not None:
                 values[name] = checks.flag(name, values[name])
         if self.dtypes is not None:

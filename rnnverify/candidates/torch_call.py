@@ -1,6 +1,7 @@
 """Running a case on a PyTorch module, the way that its users call it."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -53,7 +54,9 @@ class ModuleCall:
     def __call__(self, case: Case, inputs: Inputs) -> dict[str, Any]:
         if self.device.type != "cuda":
             return self._run(case, inputs)
-        with _tf32(self.declaration.tf32):
+        with _tf32(self.declaration.tf32), warnings.catch_warnings():
+            # torch never flattens bfloat16 weights, and says so at every call.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
             return self._run(case, inputs)
 
     def _run(self, case: Case, inputs: Inputs) -> dict[str, Any]:
@@ -122,6 +125,8 @@ class ModuleCall:
                 x.new_zeros(case.shape(name)) if state is None else state
                 for name, state in zip(("hx", "cx"), states, strict=False)
             ]
+            if self.device.type == "cuda":  # torch refuses others for cuDNN.
+                states = list(map(torch.Tensor.contiguous, states))
             initial = [tuple(states) if case.network.has_cell_state else states[0]]
         else:
             initial = []

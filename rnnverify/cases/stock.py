@@ -56,7 +56,7 @@ def sizes() -> list[Axes]:
         return Axes.of(strength, (), **common | axes)
 
     classes = {
-        "hidden_size": (1, 2, 8, 13, 16, 24, 31, 32, 33, 48, 64, 65, 96, 128),
+        "hidden_size": (1, 2, 8, 13, 16, 24, 31, 32, 33, 40, 48, 64, 65, 80, 96, 128),
         "batch": (1, 2, 7, 8, 16, 17, 24, 32, 33, 48, 64),
         "input_size": (5, 32),
         "steps": (3, 7),

@@ -24,6 +24,7 @@ declaration_options = together(
     click.option("--convention", metavar="NAME", help="standard, miopen, onnxruntime or migraphx."),
     click.option("--tf32", is_flag=True, help="Its float32 products may use TF32."),
     click.option("--half-weight-sums", is_flag=True, help="In the half types, it sums dw in that type."),
+    click.option("--relu-passes-zero", is_flag=True, help="Its relu has slope 1 at exactly 0."),
 )
 storage_option = click.option(
     "--format",
@@ -37,7 +38,7 @@ storage_option = click.option(
 
 def declared(options: dict[str, Any]) -> dict[str, Any]:
     """The keywords of `Declaration` that `declaration_options` were given."""
-    names = ("forward_only", "convention", "tf32", "half_weight_sums")
+    names = ("forward_only", "convention", "tf32", "half_weight_sums", "relu_passes_zero")
     given = {name: options[name] for name in names if options[name]}
     given |= {name: listed(options[name]) for name in ("gate_order", "outputs") if options[name]}
     if (padding := options["padding"]) is not None:

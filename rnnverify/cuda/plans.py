@@ -25,11 +25,10 @@ _POLLING_REGISTERS = 32
 # A mailbox has a place for every sequence at every step, so a batch this ragged does without.
 _MOST_PLACES_A_ROW = 16
 
-# The cost model, in clock cycles. It only ranks plans.
-_CELL = 500
-_EXCHANGE = {ALONE: 0, CLUSTER: 500, MAILBOX: 1500}
-_EXCHANGED_BYTES_A_CYCLE = 24
-_SLICE = 5
+# The cost model, in clock cycles, fitted to timings of many tilings. It only ranks plans.
+_CELL, _SLICE, _SEQUENCE, _FOUR_PRODUCTS = 360, 20, 140, 4.6
+_EXCHANGE = {ALONE: 0, CLUSTER: 320, MAILBOX: 580}
+_EXCHANGED_BYTES_A_CYCLE = {CLUSTER: 10, MAILBOX: 24}
 _LAUNCH = 5000
 _SCHEDULERS, _FLOAT32_LANES = 4, 128
 _CUBLAS_EFFICIENCY = 0.5
@@ -140,11 +139,10 @@ def _slowdown(shape: Shape, device: Properties) -> int:
 
 def _tile_cycles(shape: Shape, device: Properties, tiling: Tiling) -> float:
     warps = _ceiling(workers(tiling), 32 * _SCHEDULERS)
-    product = tiling.sequences * warps * (5 * tiling.rows * tiling.chunks * _slowdown(shape, device) + 20)
-    cycles = _CELL + _SLICE * slices(tiling) + product + _EXCHANGE[tiling.exchange]
+    each = _SEQUENCE + warps * _FOUR_PRODUCTS * tiling.rows * tiling.chunks * _slowdown(shape, device)
     if tiling.exchange != ALONE:
-        return cycles + tiling.sequences * vector_length(tiling) * shape.itemsize / _EXCHANGED_BYTES_A_CYCLE
-    return cycles
+        each += vector_length(tiling) * shape.itemsize / _EXCHANGED_BYTES_A_CYCLE[tiling.exchange]
+    return _CELL + _SLICE * slices(tiling) + _EXCHANGE[tiling.exchange] + tiling.sequences * each
 
 
 def _stepwise_cycles(shape: Shape, device: Properties) -> float:

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.engine import Problem
 from rnnverify.network import Network
 from rnnverify.verdict.comparison import Comparison, Excess
-from rnnverify.verdict.kinks import Doubts, kinks_of, take_sides
+from rnnverify.verdict.kinks import Doubts, kinks_of, pass_zeros, take_sides
 from rnnverify.verdict.limits import Limits
 from rnnverify.verdict.precision import Precision, Twins
 from rnnverify.verdict.reference import BACKWARD, Reference, Tensors
@@ -20,15 +21,22 @@ _VAGUE_SHARE, _VAGUE_SIZE = 0.1, 0.01
 _RANDOM_FLIPS = 3
 
 
+def declared_forward(reference: Reference, declaration: Declaration, keep: bool = False) -> Problem:
+    forward = reference.forward(keep=keep)
+    if declaration.relu_passes_zero and reference.case.has_backward:
+        pass_zeros(forward)
+    return forward
+
+
 def _set_network(network: Network, problem: Problem) -> None:
     problem.network = network
 
 
 class Calibration:
     def __init__(
-        self, reference: Reference, precision: Precision, half_weight_sums: bool, actual: Tensors
+        self, reference: Reference, precision: Precision, declaration: Declaration, actual: Tensors
     ) -> None:
-        self._reference, self._precision, self._half_weight_sums = reference, precision, half_weight_sums
+        self._reference, self._precision, self._declaration = reference, precision, declaration
         self._actual = actual
         kinks = kinks_of(reference.case.network)
         self._has_kinks = any(kink.jumps or reference.case.has_backward for kink in kinks)
@@ -36,7 +44,7 @@ class Calibration:
 
     def compare(self) -> Comparison:
         with np.errstate(all="ignore"):
-            self._start(self._reference.forward(keep=self._has_kinks))
+            self._start(declared_forward(self._reference, self._declaration, self._has_kinks))
             scores = self._staged_scores()
             if self._has_kinks and max(scores.values()) > 1:
                 scores = self._scores_across_kinks(scores)
@@ -44,7 +52,7 @@ class Calibration:
 
     def _start(self, forward: Problem) -> None:
         self._forward = forward
-        self._twins = Twins(self._reference, self._precision, self._half_weight_sums)
+        self._twins = Twins(self._reference, self._precision, self._declaration.half_weight_sums)
         self._limits = Limits(forward.network, self._reference.finish(forward), self._precision)
 
     def _add_twins(self, count: int) -> None:
@@ -66,7 +74,8 @@ class Calibration:
         return self._scores()
 
     def _scores_across_kinks(self, scores: dict[str, float]) -> dict[str, float]:
-        reference, doubts = self._reference, Doubts(self._forward, self._limits)
+        reference = self._reference
+        doubts = Doubts(self._forward, self._limits, self._declaration.relu_passes_zero)
         if doubts.count == 0:
             return scores
         gradients = [name for name in self._actual if name in BACKWARD]

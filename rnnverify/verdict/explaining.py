@@ -55,6 +55,10 @@ def explain(trial: Trial, declaration: Declaration, rule: Rule) -> str:
             comparison = rule.compare(reference, declaration, seen)
             if not comparison.excesses and not comparison.doubt:
                 return reading.text
+    if case.has_backward and case.network.cell == "relu" and not declaration.relu_passes_zero:
+        comparison = rule.compare(ours, replace(declaration, relu_passes_zero=True), actual)
+        if not comparison.excesses and not comparison.doubt:
+            return "a relu with slope 1 at exactly 0 (if that is meant, declare relu_passes_zero=True)"
     if _is_tf32(ours, inputs, actual, declaration):
         return "TF32 products where float32 was promised (if that is meant, declare tf32=True)"
     return ""

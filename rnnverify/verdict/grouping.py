@@ -22,6 +22,9 @@ _STRUCTURAL = {
 _STRAY_SHARE = 0.25
 # An option counts as shared unless chance alone would give it to all of a group this often.
 _BY_CHANCE = 0.05
+# So does one that nearly all of a group have, if few of the other cases do.
+_NEARLY_ALL, _STANDS_OUT = 0.9, 0.6
+_FAINT = 3
 
 
 @dataclass(frozen=True)
@@ -87,9 +90,8 @@ def _traits(case: Case) -> set[str]:
     for name, size in _sizes(case).items():
         traits |= {f"{name}: over {bound}" for bound in (1, 8, 16, 32, 64, 128) if size > bound}
         if name not in ("num_layers", "steps"):
-            traits.add(f"{name}: {'not ' if size % 8 else ''}a multiple of 8")
-    if case.network.gates > 1:
-        traits.add("cell: lstm or gru")
+            traits |= {f"{name}: {'not ' if size % n else ''}a multiple of {n}" for n in (8, 32)}
+    traits.add("cell: lstm or gru" if case.network.gates > 1 else "cell: tanh or relu")
     if case.dtype in ("float16", "bfloat16"):
         traits.add("dtype: a half type")
     return traits
@@ -107,20 +109,36 @@ def group_failures(reports: Sequence[Report]) -> list[Group]:
     background = [_traits(report.case) for report in reports[:: len(reports) // 5000 + 1]]
     causes = [cause for text, members in by_symptom.items() for cause in _by_explanation(text, members)]
     groups: list[tuple[str, list[Report], set[str]]] = []
-    numeric = tuple(map(_wrong, _PASSES))
     for cause, members in sorted(causes, key=lambda item: (-len(item[1]), item[0])):
         traits = set.intersection(*(_traits(report.case) for report in members))
         for other_cause, others, shared in groups:
-            small = len(members) <= _STRAY_SHARE * len(others)
-            if small and cause in numeric and other_cause.startswith(numeric) and shared <= traits:
+            if shared <= traits and _may_be_strays(cause, members, other_cause, others):
                 others += members
                 break
         else:
             groups.append((cause, members, traits))
     return [
-        Group(tuple(sorted(members, key=_size)), cause, _telling(traits, len(members), background))
-        for cause, members, traits in groups
+        Group(tuple(sorted(members, key=_size)), cause, _shared(members, background))
+        for cause, members, _ in groups
     ]
+
+
+def _may_be_strays(cause: str, members: list[Report], other_cause: str, others: list[Report]) -> bool:
+    """A fault shows in its own pass or a later one, unless the earlier failure is a faint one."""
+    numeric, other = list(map(_wrong, _PASSES)), other_cause.partition(";")[0]
+    if len(members) > _STRAY_SHARE * len(others) or cause not in numeric or other not in numeric:
+        return False
+    return numeric.index(cause) >= numeric.index(other) or all(r.score < _FAINT for r in members)
+
+
+def _shared(members: list[Report], background: list[set[str]]) -> tuple[str, ...]:
+    """A few failures of another cause must not hide what the rest have in common."""
+    counts, total = Counter(trait for report in members for trait in _traits(report.case)), len(members)
+    common = {trait for trait, count in counts.items() if count >= _NEARLY_ALL * total}
+    return tuple(
+        trait if counts[trait] == total else f"{trait} ({counts[trait]} of {total})"
+        for trait in _telling({trait: counts[trait] / total for trait in common}, total, background)
+    )
 
 
 def _by_explanation(text: str, members: list[Report]) -> list[tuple[str, list[Report]]]:
@@ -132,17 +150,21 @@ def _by_explanation(text: str, members: list[Report]) -> list[tuple[str, list[Re
     return groups + ([(text, rest)] if rest else [])
 
 
-def _telling(traits: set[str], count: int, background: list[set[str]]) -> tuple[str, ...]:
-    """The shared traits that narrow the run down, each given the ones before it."""
+def _telling(shares: dict[str, float], count: int, background: list[set[str]]) -> list[str]:
+    """The traits that narrow the run down, each given the ones before it. `shares` are those in the group."""
     chosen: list[str] = []
-    while traits and background:
-        trait = min(sorted(traits), key=lambda trait: sum(trait in other for other in background))
-        remaining = [other for other in background if trait in other]
-        if (len(remaining) / len(background)) ** count > _BY_CHANCE:
+    while background:
+        usual = {trait: sum(trait in other for other in background) / len(background) for trait in shares}
+        telling = [
+            trait
+            for trait, share in sorted(shares.items())
+            if (usual[trait] ** count <= _BY_CHANCE if share == 1 else usual[trait] <= _STANDS_OUT)
+        ]
+        if not telling:
             break
-        chosen.append(trait)
-        traits, background = traits - {trait}, remaining
-    return tuple(chosen)
+        chosen.append(min(telling, key=lambda trait: usual[trait] / shares[trait] ** 2))
+        background = [other for other in background if chosen[-1] in other]
+    return chosen
 
 
 def _size(report: Report) -> tuple[int, str]:

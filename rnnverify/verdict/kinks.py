@@ -21,6 +21,7 @@ from rnnverify.verdict.limits import Limits
 from rnnverify.verdict.reference import BACKWARD, Reference, Tensors
 
 _ROLE_OF_GATE = {"relu": (0,), "tanh": (0,), "lstm": (0, 0, 0, 1), "gru": (0, 0, 1)}
+_TINY = 1e-300
 _FIT_ROUNDS = 4
 # Bounds on the fit: backward passes a round, and the elements of reserve and weights that they go through.
 _FIT_PASSES, _FIT_ELEMENTS = 400, 40_000_000
@@ -75,11 +76,18 @@ def take_sides(twin: Problem, model: Problem) -> None:
         np.copyto(theirs, ours, where=np.sign(theirs - kink.value) != np.sign(ours - kink.value))
 
 
+def pass_zeros(forward: Problem) -> None:
+    """Move what is exactly on a kink at 0 to just above it, so that its gradient passes."""
+    for kink in (kink for kink in kinks_of(forward.network) if kink.value == 0):
+        inputs = first_plane(forward)[..., kink.columns]
+        inputs[inputs == 0] = _TINY
+
+
 class Doubts:
     """The elements of a forward pass that are nearer to a kink than the limit on their own error."""
 
-    def __init__(self, forward: Problem, limits: Limits) -> None:
-        self._forward = forward
+    def __init__(self, forward: Problem, limits: Limits, passes_zero: bool) -> None:
+        self._forward, self._passes_zero = forward, passes_zero
         plane = first_plane(forward)
         reach = limits.details("reserve", limits.expected["reserve"]).limits[: len(plane)]
         # An element that no twin moves, such as an exact 0, is in no doubt.
@@ -103,7 +111,7 @@ class Doubts:
         problem = copy.copy(self._forward)
         problem.reserve = problem.reserve.copy()
         kinks, towards = self._kinks[flips], np.where(self._above[flips], -1.0, 1.0)
-        problem.reserve[self._places[flips]] = kinks + towards * np.maximum(np.abs(kinks) * 2.0**-48, 1e-300)
+        problem.reserve[self._places[flips]] = kinks + towards * np.maximum(np.abs(kinks) * 2.0**-48, _TINY)
         return problem
 
     def seen_in(self, actual: Tensors) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +120,8 @@ class Doubts:
         if "reserve" in actual:
             shown = actual["reserve"][: network.num_layers]
         elif "y" in actual and network.cell == "relu" and network.activations is None:
-            shown[-1] = np.where(actual["y"][0] > 0, actual["y"][0], -1.0)
+            # Where the gradient passes at 0, an output of 0 does not tell.
+            shown[-1] = np.where(actual["y"][0] > 0, actual["y"][0], np.nan if self._passes_zero else -1.0)
         values = shown.reshape(-1)[self._places]
         # A stored value may have been rounded onto the kink, or across it.
         resolution = np.abs(self._kinks) * 2.0**-7

@@ -59,6 +59,11 @@ PRECISIONS = {
 }
 
 
+# The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
+# cuDNN uses and which is up to 8e-6 off.
+_FUNCTION_ROUNDOFFS = 12
+
+
 class Twins:
     """The twins of one case, always the same ones in the same order."""
 
@@ -93,7 +98,7 @@ class Twins:
         else:
             arithmetic = rounding.exact()
             arithmetic["relative_noise"], arithmetic["noise_floor"] = precision.roundoff, precision.least
-        arithmetic["every_result"], arithmetic["function_noise"] = True, 4 * precision.sums
+        arithmetic["every_result"], arithmetic["function_noise"] = True, _FUNCTION_ROUNDOFFS * precision.sums
         arithmetic["random"] = self._random.integers(2**63)
         return arithmetic
 

@@ -8,7 +8,7 @@ from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.dtypes import DTYPES, float_limits
-from rnnverify.verdict.calibrated import Calibration
+from rnnverify.verdict.calibrated import Calibration, declared_forward
 from rnnverify.verdict.comparison import MAX_SCORE, Comparison, Excess
 from rnnverify.verdict.precision import PRECISIONS
 from rnnverify.verdict.reference import Reference, Tensors
@@ -48,8 +48,8 @@ class Rule:
         case = reference.case
         if self.name == "calibrated":
             precision = PRECISIONS["tf32" if declaration.tf32 and case.dtype == "float32" else case.dtype]
-            return Calibration(reference, precision, declaration.half_weight_sums, actual).compare()
-        expected = reference.finish(reference.forward())
+            return Calibration(reference, precision, declaration, actual).compare()
+        expected = reference.finish(declared_forward(reference, declaration))
         judge = self._allclose if self.name == "allclose" else _miopen
         with np.errstate(all="ignore"):
             judged = {name: judge(case, tensor, expected[name]) for name, tensor in actual.items()}

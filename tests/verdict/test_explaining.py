@@ -3,6 +3,7 @@ import pytest
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
+from benchmarks.planted.model import Style, candidate
 from rnnverify.candidates.engines import run_engine
 
 
@@ -65,3 +66,17 @@ def test_a_known_other_reading_is_named(case, kernel, words, dtype):
 def test_other_faults_get_no_explanation(name):
     report = rv.verify(FAULTS[name].candidate(), "lstm-i7-h16-l2-bi-len6.3.1", shrink=False)
     assert (report.status, report.explanation) == ("fail", "")
+
+
+@pytest.mark.parametrize("text", ["relu-i3-h5-l2-b2-t6-saturating", "relu-i5-h8-bi-bf16-b64-t3"])
+def test_a_relu_that_passes_zero_is_named_and_can_be_declared(text):
+    """In bfloat16 a sum of rounded terms lands on 0 by itself."""
+    kernel = FAULTS["relu_passes_gradient_at_zero"].candidate(Style("everything"))
+    report = rv.verify(kernel, text, shrink=False)
+    assert report.status == "fail" and "relu_passes_zero" in report.explanation
+    assert rv.verify(rv.candidate(kernel, relu_passes_zero=True), text).status == "pass"
+
+
+def test_declaring_that_zero_passes_is_checked_too():
+    declared = rv.candidate(candidate("honest"), relu_passes_zero=True)
+    assert rv.verify(declared, "relu-i3-h5-b2-t6-saturating", shrink=False).status == "fail"

@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 
 import rnnverify as rv
@@ -54,3 +55,11 @@ def test_relu_kinks_do_not_hide_a_small_fault_or_fail_a_correct_kernel():
     assert {report.status for report in rv.verify_many(honest, cases)} == {"pass"}
     faulty = candidate("faulty", {"dx so far": lambda dx, model: dx * 0.85})
     assert {report.status for report in rv.verify_many(faulty, cases)} == {"fail"}
+
+
+def test_a_tanh_as_rough_as_a_gpus_instruction_passes_in_float32():
+    def tanh(x, model):
+        return np.tanh(x) * np.float32(1 + 1e-5 * np.sin(997 * x) * (np.abs(x) < 3))
+
+    cases = [*rv.grid("standard", dtype="float32", cell="tanh"), "tanh-i2-h2-bi-b256-t256"]
+    assert all(rv.verify_many(candidate("rough", {"tanh": tanh}), cases))

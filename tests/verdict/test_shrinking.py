@@ -67,3 +67,13 @@ def test_two_causes_are_two_groups():
         "the backward data pass is wrong",
         "the forward pass is wrong",
     ]
+
+
+def test_a_few_forward_failures_are_not_lost_among_many_backward_ones():
+    def kernel_for(case):
+        rare = case.network.hidden_size == 16 and case.batch == 8
+        return FAULTS["gates_swapped" if rare else "forget_gradient_from_new_c"].candidate()
+
+    cases = rv.grid("standard", dtype="float32", cell="lstm", training=True)
+    backward, forward = group_failures([rv.verify(kernel_for(case), case, shrink=False) for case in cases])
+    assert "forward pass" in forward.cause and len(forward.reports) < len(backward.reports) / 4
