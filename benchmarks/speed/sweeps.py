@@ -90,8 +90,8 @@ def measure(candidate: str = "cuda", device: str = "cuda") -> list[Target]:
     check, workers = ["rnnverify", "check", candidate, "--grid", "grid:CASES", "-n"], min(16, cores())
     rows = [  # What, the command, its processes, how many seeds, and the target.
         ("rnnverify check, 1 worker", [*check, "1"], 1, 50, 10),
-        ("pytest, 1 process", ["pytest", "-q", "test_kernel.py"], 1, 20, 5),
-        (f"rnnverify check, {workers} workers", [*check, str(workers)], workers, 30 * workers, 100),
+        ("pytest, 1 process", ["pytest", "-q", "test_kernel.py"], 1, 50, 5),
+        (f"rnnverify check, {workers} workers", [*check, str(workers)], workers, 60 * workers, 100),
     ]
     cases = rv.product(**AXES)
     timed([*check, "1"], 1, candidate)  # Fills the compile cache.

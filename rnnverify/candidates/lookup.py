@@ -1,7 +1,6 @@
 """Candidates by name."""
 
 from dataclasses import replace
-from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -21,6 +20,7 @@ BUILT_IN = {
     "torch-cuda-tf32": "rnnverify.candidates.pytorch:cuda_tf32",
     "onnxruntime": "rnnverify.candidates.onnx_backends:onnxruntime",
 }
+_BUILT: dict[str, Candidate] = {}
 
 
 def as_candidate(value: Any) -> Candidate:
@@ -34,9 +34,14 @@ def as_candidate(value: Any) -> Candidate:
     return candidate()(value)
 
 
-@cache
+def is_built_in(subject: Candidate) -> bool:
+    return _BUILT.get(subject.name) is subject
+
+
 def _built_in(name: str) -> Candidate:
-    return resolve_name(BUILT_IN[name])()
+    if name not in _BUILT:
+        _BUILT[name] = resolve_name(BUILT_IN[name])()
+    return _BUILT[name]
 
 
 def _imported(name: str) -> Candidate:

@@ -133,10 +133,12 @@ class Axes:
             return []
         values = {name: options for name, options in self.values.items() if name != "dtype"}
         self._require_room([len(options) for options in values.values() if len(options) > 1])
+        seeds = values.pop("seed", ()) if self.strength is None else ()
         rows = _rows(tuple(values.items()), self.strength, _RULES + self.rules)
-        return [
+        cases = [
             _case(dict(zip(values, row, strict=True)), dtype) for dtype in self.get("dtype") for row in rows
         ]
+        return [case.replace(seed=seed) for case in cases for seed in seeds] if seeds else cases
 
     def _require_room(self, sizes: list[int]) -> None:
         """From the sizes of the axes alone: even applying the rules could take hours."""

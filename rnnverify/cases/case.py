@@ -170,12 +170,20 @@ class Case:
     def replace(self, **changes: Any) -> "Case":
         """A copy with other values for fields of the case or of its network."""
         changes = {checks.choice("a field", name, _FIELDS): value for name, value in changes.items()}
+        if len(changes) == 1 and "seed" in changes:
+            return self._reseeded(checks.integer("seed", changes["seed"], 0, 2**64 - 1))
         of_network = {name: changes.pop(name) for name in NETWORK_FIELDS if name in changes}
         if of_network:
             changes["network"] = replace(self.network, **of_network)
         if changes.get("lengths") is not None:
             changes.setdefault("batch", None)
         return replace(self, **changes)
+
+    def _reseeded(self, seed: int) -> "Case":
+        """Large grids are mostly seeds, on which no other field depends. The seed ends the string."""
+        case, text = object.__new__(Case), self._text.removesuffix(strings.format_seed(self.seed))
+        case.__dict__.update(self.__dict__, seed=seed, _text=text + strings.format_seed(seed))
+        return case
 
     def under(self, convention: str) -> "Case":
         """The same case, to be judged by another convention."""

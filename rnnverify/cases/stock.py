@@ -123,8 +123,7 @@ def miopen() -> list[Axes]:
         hidden_size=13,
         dropout=(0.0, 0.25),
         training=BOTH,
-        skip_input=BOTH,
-        bidirectional=BOTH,
+        bidirectional=BOTH,  # MIOpen also lists skip input, which these sizes make invalid.
         algorithm=2,
         layout="batch_major",
         batch=6,

@@ -79,6 +79,10 @@ def format_fields(values: dict[str, Any], defaults: dict[str, Any]) -> str:
     return "-".join(parts)
 
 
+def format_seed(seed: int) -> str:
+    return f"-{_SPELLINGS['seed']}{seed}" if seed else ""
+
+
 def _write(value: Any) -> str:
     if isinstance(value, float):  # The minus sign separates the parts, so it is spelt "m".
         return np.format_float_positional(value, trim="-").replace("-", "m")

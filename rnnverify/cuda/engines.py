@@ -1,6 +1,5 @@
 """The engines on a GPU, and the choice between the general and the tuned path."""
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -61,7 +60,7 @@ def _run_if_large(case: many.Loaded) -> bool:
     on_host = case.problem
     if _is_small(on_host):
         return False
-    space, problem = _space_for(None), copy.copy(on_host)
+    space, problem = _space_for(None), on_host.copy()
     problem.space = space
     arrays = {name: getattr(on_host, name) for name in job.ARRAYS if getattr(on_host, name) is not None}
     space.require("this case", sum(array.nbytes for array in arrays.values()))

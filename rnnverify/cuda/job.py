@@ -33,7 +33,6 @@ ARRAYS = (*INPUTS, *(name for names in OUTPUTS.values() for name in names))
 # each sequence's share of the bias and peephole gradients, from backward data until backward weights.
 SCRATCH = ("products", "inner", "spare", "sequence_sums")
 FIELDS = (*_NETWORK, *_SIZES, *TABLES, *ARRAYS, *SCRATCH)
-FIRST_ADDRESS = FIELDS.index(TABLES[0])
 
 Job: Any = cast(Any, namedtuple)("Job", FIELDS, module=__name__)
 JOB_RECORD = np.dtype([(name, np.int64) for name in FIELDS], align=True)

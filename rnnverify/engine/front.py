@@ -1,6 +1,5 @@
 """The four passes as users call them. Compiled code checks no bounds, so everything is checked here."""
 
-import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -66,7 +65,7 @@ class Engine:
     def backward_data(self, run: Run, dy: Any, dhy: Any = None, dcy: Any = None) -> Gradients:
         """dx, dhx, dcx and the workspace."""
         saved = self._saved("run", run, Run, "forward")
-        problem = copy.copy(saved.problem)
+        problem = saved.problem.copy()
         load_gradients(problem, dy, dhy, dcy)
         _claim_buffers(saved, "backward_data", "reserve")
         saved.kernels.backward_data(problem)
@@ -78,7 +77,7 @@ class Engine:
     def backward_weights(self, grads: Gradients) -> Any:
         """dw, laid out like w."""
         saved = self._saved("grads", grads, Gradients, "backward_data")
-        problem = copy.copy(saved.problem)
+        problem = saved.problem.copy()
         problem.allocate_backward_weights()
         _claim_buffers(saved, "backward_weights", "workspace")
         saved.kernels.backward_weights(problem)

@@ -1,6 +1,7 @@
 """One computation as kernels see it: packed rows, states in rank order, all in the working type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,6 +50,10 @@ class Problem:
     def working_dtype(self) -> np.dtype:
         return working_dtype(self.dtype)
 
+    def copy(self) -> "Problem":
+        """It shares the arrays."""
+        return Problem(*_FIELDS_OF(self))
+
     def empty(self, *shape: int) -> Any:
         return self.space.empty(shape, self.working_dtype)
 
@@ -72,6 +77,9 @@ class Problem:
     def _empty_states(self) -> tuple[Any, Any]:
         hidden, cell = state_shapes(self.network, self.batch.size)
         return self.empty(*hidden), self.empty(*cell) if self.network.has_cell_state else None
+
+
+_FIELDS_OF = attrgetter(*(field.name for field in fields(Problem)))
 
 
 class Kernels(Protocol):

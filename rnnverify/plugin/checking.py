@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pytest
 
-from rnnverify.plugin import MARKER
+from rnnverify.plugin import MARKER, case_of
 from rnnverify.plugin.settings import Settings
 from rnnverify.sweep.shards import plan_digest
 from rnnverify.text import printable
@@ -28,6 +28,8 @@ class Checking:
         self.settings = settings
         self.plan: dict[str, Any] = {"left_out": [], "taken": [], "tests": 0, "digest": ""}
         self._passes: list[Report] = []
+        self._item: Any = None
+        self._lookahead: Any = None
         if settings.in_worker:
             settings.config.workeroutput["rnnverify"] = self.plan  # type: ignore[attr-defined]
         self._running.append(self)
@@ -38,14 +40,24 @@ class Checking:
         return cls._running[-1] if cls._running else None
 
     def verify(self, candidate: "Candidate", case: "Case", options: dict[str, Any]) -> "Report":
+        from rnnverify.plugin.lookahead import Lookahead
         from rnnverify.verdict.verify import verify
 
+        report = None
         if self.settings.in_worker:  # Only there does the run go on after a process ends.
             candidate = self.settings.watchdog.watching(candidate)
-        report = verify(candidate, case, **options)
+        elif self._item is not None and not options:
+            self._lookahead = self._lookahead or Lookahead(self._item.session.items)
+            report = self._lookahead.verify(self._item.nodeid, candidate, case)
+        if report is None:
+            report = verify(candidate, case, **options)
         if report.status == "pass":  # The others count if their exception ends the test.
             self._passes.append(report)
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._item = item
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         cases: dict[str, Case] = {}
@@ -83,7 +95,7 @@ class Checking:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self.plan["digest"]:
-            self.plan["tests"] = sum(_case_of(item) is not None for item in session.items)
+            self.plan["tests"] = sum(case_of(item) is not None for item in session.items)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -92,7 +104,7 @@ class Checking:
         error = call.excinfo and call.excinfo.value  # Before pytest swaps a skip for one of its own.
         outcome = yield
         error = error or (call.excinfo and call.excinfo.value)  # That of a unittest.TestCase comes late.
-        case = _case_of(item)
+        case = case_of(item)
         if case is not None and call.when == "setup":
             outcome.rnn_case = str(case)
         elif call.when == "setup" and _has_empty_grid(item) and not self.settings.chooses_cases:
@@ -142,10 +154,4 @@ def error_of_test(nodeid: str, case: "Case", reason: str) -> "Report":
 
 
 def _has_empty_grid(item: pytest.Item) -> bool:
-    return bool(item.get_closest_marker(MARKER)) and hasattr(item, "callspec") and _case_of(item) is None
-
-
-def _case_of(item: pytest.Item) -> "Case | None":
-    """None for other tests, and for the placeholder of an empty grid."""
-    case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
-    return case if hasattr(case, "network") and item.get_closest_marker(MARKER) else None
+    return bool(item.get_closest_marker(MARKER)) and hasattr(item, "callspec") and case_of(item) is None

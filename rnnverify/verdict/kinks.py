@@ -4,7 +4,6 @@ The reference takes the candidate's side of each: from its reserve or y where th
 the choice that best explains its gradients. The limits stay as tight as without kinks.
 """
 
-import copy
 import math
 from dataclasses import replace
 from functools import lru_cache
@@ -108,7 +107,7 @@ class Doubts:
 
     def flipped(self, flips: np.ndarray) -> Problem:
         """The forward pass with these elements just on the other side."""
-        problem = copy.copy(self._forward)
+        problem = self._forward.copy()
         problem.reserve = problem.reserve.copy()
         kinks, towards = self._kinks[flips], np.where(self._above[flips], -1.0, 1.0)
         problem.reserve[self._places[flips]] = kinks + towards * np.maximum(np.abs(kinks) * 2.0**-48, _TINY)

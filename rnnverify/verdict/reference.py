@@ -1,6 +1,5 @@
 """The float64 emulator as the verdict uses it: on packed rows, with its arithmetic open to change."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
 from rnnverify.cpu.emulator import Emulator, dropout_mask
 from rnnverify.engine import HOST, Problem
-from rnnverify.engine.front import load_gradients, load_problem
 from rnnverify.layouts.buffers import dropout_shape, join_reserve, plane_shape, workspace_size
 
 # Float64 arrays with three axes, the last two being packed rows (or ranks) and columns. Besides the outputs:
@@ -18,18 +16,23 @@ from rnnverify.layouts.buffers import dropout_shape, join_reserve, plane_shape, 
 Tensors = dict[str, np.ndarray]
 FORWARD = ("reserve", "dropped", "y", "hy", "cy")
 BACKWARD = ("workspace", "dx", "dhx", "dcx", "dw")
+_FLOAT64 = np.dtype(np.float64)
 Hook = Callable[[Problem], None]
+
+
+def _in_working_form(case: Case, name: str, array: np.ndarray) -> np.ndarray:
+    """A float64 copy of an input or output, as packed rows or in rank order."""
+    if name in ("x", "y", "dx", "dy"):
+        array = case.sequences.pack(array)
+    elif name not in ("w", "dw"):
+        array = case.sequences.sort_states(array.reshape(array.shape[:3]))
+    return array.astype(_FLOAT64, order="C")
 
 
 def to_tensor(case: Case, name: str, array: np.ndarray) -> np.ndarray:
     """A copy of an output, from the case's layout."""
-    if name in ("y", "dx"):
-        array = case.sequences.pack(array)[None]
-    elif name == "dw":
-        array = array[None, None]
-    else:
-        array = case.sequences.sort_states(array.reshape(array.shape[:3]))
-    return array.astype(np.float64, order="C")
+    array = _in_working_form(case, name, array)
+    return array[(None,) * (3 - array.ndim)]
 
 
 def from_tensor(case: Case, name: str, tensor: np.ndarray) -> np.ndarray:
@@ -53,14 +56,12 @@ class Reference:
 
     def __init__(self, case: Case, inputs: Inputs, mask: np.ndarray | None = None) -> None:
         self.case = case
-        given = {name: array.astype(np.float64, copy=False) for name, array in inputs.arrays().items()}
-        arguments = (given["x"], given["w"], case.lengths, case.layout, given.get("hx"), given.get("cx"))
+        # The shapes are the case's, so they need no second check.
+        given = {name: _in_working_form(case, name, array) for name, array in inputs.arrays().items()}
         network = (
             case.network if case.training or not case.network.dropout else case.replace(dropout=0).network
         )
-        self._problem = load_problem(HOST, network, *arguments, training=case.training)
-        if case.has_backward:
-            load_gradients(self._problem, given["dy"], given.get("dhy"), given.get("dcy"))
+        self._problem = Problem(network, case.sequences, _FLOAT64, HOST, **given)
         if mask is None and case.has_dropout:
             mask = dropout_mask(network, case.sequences.rows)
         self.mask = mask
@@ -69,7 +70,7 @@ class Reference:
         self, arithmetic: np.ndarray | None = None, before: Hook | None = None, keep: bool = False
     ) -> Problem:
         """`before` may give the problem other inputs. `keep` gives inference a reserve too."""
-        problem = copy.copy(self._problem)
+        problem = self._problem.copy()
         problem.allocate_forward(self.case.training or keep)
         if before is not None:
             before(problem)
@@ -83,7 +84,7 @@ class Reference:
 
         `before_weights` may give the problem another workspace, but not write to the one that it has.
         """
-        case, problem = self.case, copy.copy(forward)
+        case, problem = self.case, forward.copy()
         tensors = {"y": problem.y[None], "hy": problem.hy, "cy": problem.cy}
         if problem.reserve is not None:
             tensors |= split_reserve(case, problem.reserve)
@@ -117,7 +118,7 @@ def expected(case: Case, inputs: Inputs, buffers: bool = False) -> dict[str, Any
     tensors = reference.finish(forward)
     result = {name: from_tensor(case, name, tensors[name]) for name in case.wanted}
     if buffers and case.training:
-        result["reserve"] = join_reserve(forward.reserve, forward.mask, np.dtype(np.float64))
+        result["reserve"] = join_reserve(forward.reserve, forward.mask, _FLOAT64)
     if buffers and case.has_backward:
         result["workspace"] = tensors["workspace"].reshape(-1)
     return result

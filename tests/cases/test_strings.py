@@ -102,3 +102,10 @@ def test_a_damaged_string_is_read_or_refused_by_name(text, place, inserted):
 def test_a_wrong_string_says_why(text, message):
     with pytest.raises(ValueError, match=message):
         rv.Case.parse(text)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(cases(), st.sampled_from([0, 7, 2**64 - 1]))
+def test_another_seed_gives_the_case_and_string_that_building_it_would(case, seed):
+    quick, built = case.replace(seed=seed), case.replace(seed=seed, calls=case.calls)
+    assert (quick, hash(quick), str(quick)) == (built, hash(built), str(built))

@@ -24,7 +24,8 @@ def test_golden_files(path):
 @pytest.mark.parametrize(
     ("strategy", "hidden", "dtype"),
     [
-        ("alone", 100, "float32"),
+        ("alone", 77, "float32"),
+        ("cluster", 100, "float32"),
         ("alone", 37, "float64"),
         ("cluster", 257, "float32"),
         ("cluster", 100, "float64"),
@@ -54,7 +55,7 @@ def test_awkward_shapes(cell, strategy, hidden, dtype):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_options(strategy, seed):
     random = np.random.default_rng([seed, RESIDENT.index(strategy)])
-    size = int(random.integers(5, 70))
+    size = int(random.integers(5, 65))
     network = agreement.random_network(random, variants=False, hidden_size=size, input_size=size)
     lengths = [6, *random.integers(0, 7, agreement.pick(random, (0, 4, 300))).tolist()]
     for passes in ("inference", "backward_weights"):

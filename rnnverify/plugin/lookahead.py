@@ -1,0 +1,55 @@
+"""Checking the cases of the next tests along with one, so that they share a GPU's launches."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from rnnverify.candidates.lookup import is_built_in
+from rnnverify.candidates.protocol import Candidate
+from rnnverify.cases import footprint
+from rnnverify.cases.case import Case
+from rnnverify.plugin import case_of
+from rnnverify.verdict.findings import Report
+from rnnverify.verdict.verify import shrunk, verify_many
+
+_MOST_CASES, _SMALL_ELEMENTS = 128, 200_000
+
+
+class Lookahead:
+    """Only for the package's own engines: a test may first change what any other candidate does."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self._items, self._places = items, {item.nodeid: place for place, item in enumerate(items)}
+        self._ready: dict[tuple[str, Candidate], Report] = {}
+
+    def verify(self, nodeid: str, candidate: Candidate, case: Case) -> Report | None:
+        """None where the test has to be checked alone."""
+        report = self._ready.pop((nodeid, candidate), None)
+        if report is None or report.case != case:
+            place = self._places.get(nodeid, len(self._items))
+            tests = (
+                self._items[place : place + _MOST_CASES]
+                if candidate.run_many and is_built_in(candidate)
+                else []
+            )
+            if not (tests and case_of(tests[0]) is case and (tests := self._alike(tests))):
+                return None
+            report, *later = verify_many(candidate, list(map(case_of, tests)))
+            keys = ((test.nodeid, candidate) for test in tests[1:])
+            self._ready = dict(zip(keys, later, strict=True))
+        return shrunk(candidate, report)
+
+    @staticmethod
+    def _alike(tests: Sequence[Any]) -> list[Any]:
+        """The leading tests that differ from the first in a small case alone, and use no fixture."""
+
+        def is_alike(test: Any) -> bool:
+            case = case_of(test)
+            return (
+                isinstance(case, Case)
+                and test.function is tests[0].function
+                and set(test.fixturenames) == {"case"}
+                and footprint.elements(case) <= _SMALL_ELEMENTS
+            )
+
+        return list(takewhile(is_alike, tests))
