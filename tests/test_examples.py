@@ -17,7 +17,8 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     pytest.importorskip("build")
     site, home = tmp_path / "site", shutil.copytree(ROOT / "examples", tmp_path / "home")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    environment |= {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    paths = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    environment |= {"PYTHONPATH": paths, "PATH": f"{site / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
     def run(*command, status=0):
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=900)

@@ -25,6 +25,7 @@ _BY_CHANCE = 0.05
 # So does one that nearly all of a group have, if few of the other cases do.
 _NEARLY_ALL, _STANDS_OUT = 0.9, 0.6
 _FAINT = 3
+_MATCHES = "; it matches "
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,10 @@ def group_failures(reports: Sequence[Report]) -> list[Group]:
     for cause, members in sorted(causes, key=lambda item: (-len(item[1]), item[0])):
         traits = set.intersection(*(_traits(report.case) for report in members))
         for other_cause, others, shared in groups:
-            if shared <= traits and _may_be_strays(cause, members, other_cause, others):
+            explained_alike = (
+                _MATCHES in cause and cause.partition(_MATCHES)[2] == other_cause.partition(_MATCHES)[2]
+            )
+            if explained_alike or (shared <= traits and _may_be_strays(cause, members, other_cause, others)):
                 others += members
                 break
         else:
@@ -125,7 +129,7 @@ def group_failures(reports: Sequence[Report]) -> list[Group]:
 
 def _may_be_strays(cause: str, members: list[Report], other_cause: str, others: list[Report]) -> bool:
     """A fault shows in its own pass or a later one, unless the earlier failure is a faint one."""
-    numeric, other = list(map(_wrong, _PASSES)), other_cause.partition(";")[0]
+    numeric, other = list(map(_wrong, _PASSES)), other_cause.partition(_MATCHES)[0]
     if len(members) > _STRAY_SHARE * len(others) or cause not in numeric or other not in numeric:
         return False
     return numeric.index(cause) >= numeric.index(other) or all(r.score < _FAINT for r in members)
@@ -145,7 +149,7 @@ def _by_explanation(text: str, members: list[Report]) -> list[tuple[str, list[Re
     """One mistake can match several readings on tiny cases, so only an explanation of many splits a group."""
     counts = Counter(report.explanation for report in members if report.explanation)
     major = [name for name, count in counts.most_common() if count >= _STRAY_SHARE * len(members)]
-    groups = [(f"{text}; it matches {name}", [r for r in members if r.explanation == name]) for name in major]
+    groups = [(text + _MATCHES + name, [r for r in members if r.explanation == name]) for name in major]
     rest = [report for report in members if report.explanation not in major]
     return groups + ([(text, rest)] if rest else [])
 

@@ -43,12 +43,13 @@ def summary_of(result):
     return [line for line in result.outlines[start + 1 : end] if line]
 
 
-def test_an_unrelated_run_loads_nothing_heavy_and_says_nothing(pytester):
+def test_an_unrelated_run_loads_nothing_heavy_and_says_nothing(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # Other plugins may load NumPy.
     pytester.makepyfile(
         "import sys\ndef test_light():\n    assert 'rnnverify.plugin' in sys.modules\n"
         "    assert not {'numpy', 'numba', 'jinja2', 'rich', 'click'} & set(sys.modules)"
     )
-    result = pytester.runpytest_subprocess("-q")
+    result = pytester.runpytest_subprocess("-p", "rnnverify", "-q")
     assert result.ret == 0 and "rnnverify" not in result.stdout.str()
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
-from benchmarks.planted.model import candidate
+from benchmarks.planted.model import Style, candidate
 from rnnverify.verdict.grouping import group_failures
 from rnnverify.verdict.shrinking import MAX_CALLS
 from rnnverify.verdict.verify import shrunk
@@ -77,3 +77,10 @@ def test_a_few_forward_failures_are_not_lost_among_many_backward_ones():
     cases = rv.grid("standard", dtype="float32", cell="lstm", training=True)
     backward, forward = group_failures([rv.verify(kernel_for(case), case, shrink=False) for case in cases])
     assert "forward pass" in forward.cause and len(forward.reports) < len(backward.reports) / 4
+
+
+def test_one_explanation_is_one_group_whatever_pass_shows_it():
+    kernel = FAULTS["relu_passes_gradient_at_zero"].candidate(Style("everything"))
+    reports = list(rv.verify_many(kernel, ["relu-i3-h5-b2-t6-saturating", "relu-i5-h8-bi-bf16-b64-t3"]))
+    assert [report.place.pass_name for report in reports] == ["backward_weights", "backward_data"]
+    assert len(group_failures(reports)) == 1

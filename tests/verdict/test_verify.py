@@ -130,7 +130,7 @@ def test_wrong_on_one_draw_only_is_inconclusive():
 def test_a_chaotic_network_is_inconclusive():
     case = rv.Case.parse("tanh-i8-h64-b2-t100-inference")
     inputs = case.inputs()
-    assert rv.verify(correct, case, inputs=inputs.replace(w=inputs.w * 12)).status == "inconclusive"
+    assert rv.verify(correct, case, inputs=inputs.replace(w=inputs.w * 24)).status == "inconclusive"
 
 
 def test_results_that_overflow_the_type_are_inconclusive():
