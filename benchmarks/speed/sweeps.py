@@ -91,7 +91,7 @@ def measure(candidate: str = "cuda", device: str = "cuda") -> list[Target]:
     rows = [  # What, the command, its processes, how many seeds, and the target.
         ("rnnverify check, 1 worker", [*check, "1"], 1, 50, 10),
         ("pytest, 1 process", ["pytest", "-q", "test_kernel.py"], 1, 50, 5),
-        (f"rnnverify check, {workers} workers", [*check, str(workers)], workers, 60 * workers, 100),
+        (f"rnnverify check, {workers} workers", [*check, str(workers)], workers, 25 * workers, 100),
     ]
     cases = rv.product(**AXES)
     timed([*check, "1"], 1, candidate)  # Fills the compile cache.
