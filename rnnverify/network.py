@@ -127,7 +127,7 @@ class Network:
     def gate_names(self) -> tuple[str, ...]:
         return GATE_NAMES[self.cell]
 
-    @property
+    @cached_property
     def gates(self) -> int:
         return len(GATE_NAMES[self.cell])
 

@@ -114,16 +114,17 @@ def _checking_a_model(megabytes: int, folder: Path) -> Work:
 
 
 _LAYOUTS = rv.layouts
-# Name: the small size, its unit, and what prepares the work for a size.
+# Name: the small size, its unit, and what prepares the work for a size. Where copying is all the work, the
+# small arrays are over 32 MiB too: below that, malloc reuses its pages, which doubles the speed.
 FEATURES: dict[str, tuple[int, str, Callable[[int, Path], Work]]] = {
-    "`layouts.convert`, to packed": (100_000, "rows", _converting),
+    "`layouts.convert`, to packed": (300_000, "rows", _converting),
     "to a state dict and back": (
-        2_000_000,
+        10_000_000,
         "weights",
         partial(_weights_round_trip, _LAYOUTS.to_state_dict, _LAYOUTS.from_state_dict),
     ),
     "to ONNX weights and back": (
-        2_000_000,
+        10_000_000,
         "weights",
         partial(_weights_round_trip, _LAYOUTS.to_onnx, _LAYOUTS.from_onnx),
     ),
@@ -137,8 +138,7 @@ FEATURES: dict[str, tuple[int, str, Callable[[int, Path], Work]]] = {
     "merge of 4 shards": (1000, "results", _merging),
     "export": (20, "cases", _exporting),
     "compare": (20, "cases", _comparing),
-    # Both sizes are past the processor's caches.
-    "`rnnverify model`": (15, "MB", _checking_a_model),
+    "`rnnverify model`": (35, "MB", _checking_a_model),
 }
 
 

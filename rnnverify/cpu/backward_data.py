@@ -15,7 +15,7 @@ from rnnverify.cpu.lane import (
     start_states,
     step_rows,
 )
-from rnnverify.cpu.rounding import computed
+from rnnverify.cpu.rounding import computed_rows
 from rnnverify.layouts import descriptor as codes
 
 
@@ -32,7 +32,7 @@ def _run_lane(
         end, d_state = start + count, dh[:count]
         for b in range(count):
             add(d_state[b], span(d_outputs[start + b], lane.direction * net.output_size, net.output_size))
-        computed(lane.rounding, d_state.ravel())
+        computed_rows(lane.rounding, d_state)
         if net.cell != codes.RNN:
             gather_previous(previous[:count], pre, state_column, initial, previous_start, continuing)
         if net.cell == codes.LSTM:
@@ -41,7 +41,7 @@ def _run_lane(
             gru.backward(lane, pre[start:end], act[start:end], grad[start:end], previous, d_state)
         else:
             rnn.backward(lane, pre[start:end], act[start:end], grad[start:end], d_state)
-        computed(lane.rounding, d_state.ravel())
+        computed_rows(lane.rounding, d_state)
 
 
 @routine
@@ -53,7 +53,7 @@ def _add_input_gradient(lane: Lane, grad: Array, d_inputs: Array) -> None:
         for row in range(len(grad)):
             for gate in range(lane.net.gates):
                 add(d_inputs[row], span(grad[row], lane.gate_column + gate * lane.units, lane.units))
-    computed(lane.rounding, d_inputs.ravel())
+    computed_rows(lane.rounding, d_inputs)
 
 
 def run(nets: Array, roundings: Array, arrays: tuple[Array, ...]) -> None:

@@ -1,5 +1,6 @@
 """Hands a problem's arrays to the compiled passes."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from rnnverify import xorwow
 from rnnverify.compiling import host_entry
 from rnnverify.cpu import backward_data, backward_weights, dropout, forward, rounding
 from rnnverify.engine import Problem
-from rnnverify.layouts import state_shapes, workspace_size
+from rnnverify.layouts import state_shapes
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, row_layout
 from rnnverify.layouts.descriptor import describe, weight_offsets
 from rnnverify.network import Network
@@ -103,19 +104,16 @@ def _states(
     problem: Problem, hidden: np.ndarray | None, cell: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Zeros stand in for absent states; a cell without c gets states of width 0."""
-    if hidden is None or cell is None:
-        hidden_shape, cell_shape = state_shapes(problem.network, problem.batch.size)
-        if hidden is None:
-            hidden = np.zeros(hidden_shape, problem.w.dtype)
-        if cell is None:
-            cell = np.zeros(
-                cell_shape if problem.network.has_cell_state else (*cell_shape[:2], 0), hidden.dtype
-            )
+    network = problem.network
+    if hidden is None:
+        hidden = np.zeros(state_shapes(network, problem.batch.size)[0], problem.w.dtype)
+    if cell is None:
+        cell = np.zeros((*hidden.shape[:2], network.hidden_size * network.has_cell_state), hidden.dtype)
     return hidden, cell
 
 
 def _split_reserve(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     network, rows = problem.network, problem.batch.rows
-    end = 2 * workspace_size(network, rows)
-    planes = problem.reserve[:end].reshape(2, *plane_shape(network, rows))
-    return planes, problem.reserve[end:].reshape(dropout_shape(network, rows))
+    shape = (2, *plane_shape(network, rows))
+    end = math.prod(shape)
+    return problem.reserve[:end].reshape(shape), problem.reserve[end:].reshape(dropout_shape(network, rows))

@@ -5,7 +5,7 @@ from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
 from rnnverify.cpu.intrinsics import Array, borrowed, expanded, routine
 from rnnverify.cpu.lane import Lane, add, assign, clear, columns, lane_of, span, start_states, step_rows
-from rnnverify.cpu.rounding import carried, computed
+from rnnverify.cpu.rounding import carried, computed, computed_rows
 from rnnverify.layouts import descriptor as codes
 
 
@@ -34,7 +34,7 @@ def _recurrent_side(lane: Lane, h: Array, biased: int, recurrent: Array) -> None
             clear(recurrent[b])
     width = (lane.net.gates if lane.net.linear_before_reset else 2) * lane.units
     gemm(h, False, lane.recurrent_matrix[:width], True, columns(recurrent, 0, width), True)
-    computed(lane.rounding, recurrent.ravel())
+    computed_rows(lane.rounding, recurrent)
 
 
 @expanded

@@ -71,3 +71,10 @@ def computed(rounding: Record, values: Array, from_exp: bool = False) -> None:
     """`values` are an intermediate result."""
     if rounding.every_result:
         _disturb(rounding, values, rounding.function_noise if from_exp else 0.0)
+
+
+@inlined
+def computed_rows(rounding: Record, rows: Array) -> None:
+    """As `computed`, for a contiguous matrix. Flattening one is a call, so it waits until it is needed."""
+    if rounding.every_result:
+        _disturb(rounding, rows.ravel(), 0.0)

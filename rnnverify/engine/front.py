@@ -165,7 +165,8 @@ def fetch_workspace(problem: Problem) -> np.ndarray:
 
 def state_suffix(hx: Any, cx: Any) -> tuple[int, ...]:
     """The trailing axes that states come back with, when they were given in five dimensions."""
-    return (1, 1) if any(state is not None and np.ndim(state) == 5 for state in (hx, cx)) else ()
+    is_deep = (hx is not None and np.ndim(hx) == 5) or (cx is not None and np.ndim(cx) == 5)
+    return (1, 1) if is_deep else ()
 
 
 def unload(
@@ -226,7 +227,7 @@ def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
 def _sequence_elements(network: Network, batch: Batch) -> int:
     """One pass's sequences and states, in the caller's layout and in working form."""
     widths = network.input_size + 2 * network.output_width
-    states = 4 * math.prod(state_shapes(network, batch.size)[1])
+    states = 4 * network.num_layers * network.directions * batch.size * network.hidden_size
     return batch.rows * widths + math.prod(batch.shape(widths)) // 2 + states
 
 

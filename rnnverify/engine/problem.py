@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rnnverify.dtypes import working_dtype
 from rnnverify.engine.spaces import Space
 from rnnverify.layouts import Batch, state_shapes
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, reserve_values
@@ -48,14 +47,14 @@ class Problem:
 
     @property
     def working_dtype(self) -> np.dtype:
-        return working_dtype(self.dtype)
+        return self.w.dtype
 
     def copy(self) -> "Problem":
         """It shares the arrays."""
         return Problem(*_FIELDS_OF(self))
 
     def empty(self, *shape: int) -> Any:
-        return self.space.empty(shape, self.working_dtype)
+        return self.space.empty(shape, self.w.dtype)
 
     def allocate_forward(self, training: bool) -> None:
         network, rows = self.network, self.batch.rows

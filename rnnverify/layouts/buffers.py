@@ -68,7 +68,8 @@ def dropout_shape(network: Network, rows: int) -> tuple[int, int, int]:
 
 def workspace_size(network: Network, rows: int) -> int:
     """Elements in the workspace for this many packed rows."""
-    return math.prod(plane_shape(checked_network(network), checks.integer("rows", rows, 0, 2**62)))
+    width = row_layout(checked_network(network)).width
+    return network.num_layers * checks.integer("rows", rows, 0, 2**62) * width
 
 
 def reserve_values(network: Network, rows: int) -> int:
@@ -83,7 +84,7 @@ def reserve_size(network: Network, rows: int, dtype: Any = "float32") -> int:
 
 
 def _dropped_size(network: Network, rows: int) -> int:
-    return dropout_shape(network, rows)[0] * rows * network.output_width
+    return math.prod(dropout_shape(network, rows)) if network.dropout else 0
 
 
 def join_reserve(values: np.ndarray, mask: np.ndarray | None, dtype: np.dtype) -> np.ndarray:

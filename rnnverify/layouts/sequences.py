@@ -83,7 +83,7 @@ class Batch:
             raise ValueError(f"lengths must have {size} entries, the batch of {name}; got {len(lengths)}")
         return shared_batch(lengths, steps, layout)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.lengths)
 
