@@ -151,6 +151,9 @@ class Model:
     def kept(self, name: str) -> Array:
         return self.tape[self.layer, self.direction][name, self.step]
 
+    def drop(self, values: Array, mask: Array) -> Array:
+        return np.where(mask, values / self.tap("dropout divisor", 1 - self.net.dropout), 0)
+
     def forward(self) -> dict[str, Array]:
         case, net = self.case, self.net
         x, hy, cy = self.padded("x"), [], []
@@ -165,7 +168,7 @@ class Model:
             if case.has_dropout and self.layer < net.num_layers - 1:
                 mask = dropout_mask(net, case.sequences.rows)[self.layer]
                 self.masks.append(Batch(case.sequence_lengths, case.steps, "seq_major").unpack(mask))
-                x = self.store(x * self.masks[-1] / self.tap("dropout divisor", 1 - net.dropout))
+                x = self.store(self.drop(x, self.masks[-1]))
         return {"y": self.in_layout(x), "hy": np.array(hy), "cy": np.array(cy)}
 
     def forward_lane(self, x: Array) -> tuple[Array, Array, Array]:
@@ -241,7 +244,7 @@ class Model:
             dy = dx
             if self.masks and self.layer:
                 mask = self.tap("backward mask", self.masks[self.layer - 1])
-                dy = self.buffer(dx * mask / self.tap("dropout divisor", 1 - net.dropout))
+                dy = self.buffer(self.drop(dx, mask))
         shape = (-1, *dhx.shape[2:])
         return {"dx": self.in_layout(dy), "dhx": dhx.reshape(shape), "dcx": dcx.reshape(shape), "dw": dw}
 
