@@ -25,7 +25,9 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
     wrong = {name: _suspects(excess) for name, excess in comparison.excesses.items()}
     if not wrong:
         return None
-    if comparison.score < _FAINT and not wrong.keys() & {*_BUFFERS, "dropped"}:
+    earliest = wrong.keys() & set(FORWARD) or set(wrong)
+    is_faint = all(_is_faint(comparison.excesses[name]) for name in earliest)
+    if is_faint and not earliest & {*_BUFFERS, "dropped"}:
         wrong |= _hidden_suspects(comparison, returned)
     if any(name in FORWARD for name in wrong):
         buffer, place = "reserve", _in_buffer(case, "reserve", wrong) or _in_forward_outputs(case, wrong)
@@ -33,7 +35,7 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
         buffer, place = "workspace", _in_buffer(case, "workspace", wrong) or _in_gradients(case, wrong)
     place = _earlier_in_unit(case, place, comparison, returned)
     single = case.network.num_layers == 1 and case.network.gates == 1 and place.slot == "y"
-    may_hide = comparison.score < _FAINT and not place.slot.startswith((*_BUFFERS, "dropped"))
+    may_hide = is_faint and not place.slot.startswith((*_BUFFERS, "dropped"))
     exact = (buffer in returned and not may_hide) or place.pass_name == "backward_weights" or single
     remark = place.remark or _remark(case, place)
     if not exact and place.pass_name == "forward" and place.layer:
@@ -46,6 +48,11 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
 def _suspects(excess: Excess) -> np.ndarray:
     """Where only a block's rms is over its limit, no element stands out: take the worst ones."""
     return excess.scores >= min(_SUSPECT, excess.scores.max() * _SUSPECT)
+
+
+def _is_faint(excess: Excess) -> bool:
+    """By the widest limit, since a block of zeros has next to none."""
+    return bool(np.abs(excess.actual - excess.expected).max() < _FAINT * excess.limits.max())
 
 
 def _hidden_suspects(comparison: Comparison, returned: set[str]) -> Wrong:

@@ -73,6 +73,17 @@ def test_a_fault_at_one_place_is_named(dtype, size):
     assert failed > 0.9 * len(cases)
 
 
+def test_a_small_fault_that_only_wakes_a_dead_output_is_traced_to_the_reserve():
+    def change(value, model):
+        return value + 0.003 * (1 + abs(value)) * (np.arange(8)[:, None] == 7) * (
+            (model.layer, model.step) == (1, 0)
+        )
+
+    kernel = candidate("planted", {"reserve.hidden": change}, WITH_BUFFERS)
+    report = rv.verify(kernel, "relu-i21-h1-l3-f16-len5.4.4.3.3.2.1.1-final", shrink=False)
+    assert as_tuple(report.place) == ("forward", 1, 0, 0, 7, None, 0, "reserve.hidden")
+
+
 def test_outputs_alone_give_the_step_in_the_last_layer():
     def change(value, model):
         return value + (np.arange(3)[:, None] == 1) * (model.step == 2 and model.direction == 1) * value
