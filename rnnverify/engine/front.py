@@ -227,7 +227,7 @@ def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
 def _sequence_elements(network: Network, batch: Batch) -> int:
     """One pass's sequences and states, in the caller's layout and in working form."""
     widths = network.input_size + 2 * network.output_width
-    states = 4 * network.num_layers * network.directions * batch.size * network.hidden_size
+    states = 4 * math.prod(state_shapes(network, batch.size)[1])
     return batch.rows * widths + math.prod(batch.shape(widths)) // 2 + states
 
 

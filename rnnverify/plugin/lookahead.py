@@ -26,30 +26,27 @@ class Lookahead:
         """None where the test has to be checked alone."""
         report = self._ready.pop((nodeid, candidate), None)
         if report is None or report.case != case:
-            place = self._places.get(nodeid, len(self._items))
-            tests = (
-                self._items[place : place + _MOST_CASES]
-                if candidate.run_many and is_built_in(candidate)
-                else []
-            )
-            if not (tests and case_of(tests[0]) is case and (tests := self._alike(tests))):
+            tests = self._alike(nodeid, case) if candidate.run_many and is_built_in(candidate) else []
+            if not tests:
                 return None
             report, *later = verify_many(candidate, list(map(case_of, tests)))
             keys = ((test.nodeid, candidate) for test in tests[1:])
             self._ready = dict(zip(keys, later, strict=True))
         return shrunk(candidate, report)
 
-    @staticmethod
-    def _alike(tests: Sequence[Any]) -> list[Any]:
-        """The leading tests that differ from the first in a small case alone, and use no fixture."""
+    def _alike(self, nodeid: str, case: Case) -> list[Any]:
+        """This test, if the case is its own, and the next ones that differ in a small case alone."""
+        place = self._places.get(nodeid)
+        if place is None or case_of(self._items[place]) is not case:
+            return []
 
         def is_alike(test: Any) -> bool:
-            case = case_of(test)
+            own = case_of(test)
             return (
-                isinstance(case, Case)
-                and test.function is tests[0].function
+                isinstance(own, Case)
+                and test.function is self._items[place].function
                 and set(test.fixturenames) == {"case"}
-                and footprint.elements(case) <= _SMALL_ELEMENTS
+                and footprint.elements(own) <= _SMALL_ELEMENTS
             )
 
-        return list(takewhile(is_alike, tests))
+        return list(takewhile(is_alike, self._items[place : place + _MOST_CASES]))

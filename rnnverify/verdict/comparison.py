@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 MAX_SCORE = 1e30
+# An error under this many times its limit may be the edge of one that starts, unseen, somewhere else.
+FAINT = 3
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,7 @@ class Comparison:
     excesses: dict[str, Excess] = field(default_factory=dict)
     doubt: str = ""
     own_scores: Callable[[str, Any], Any] = lambda name, index: np.float64(0)
+
+    @property
+    def passes(self) -> bool:
+        return not self.excesses and not self.doubt

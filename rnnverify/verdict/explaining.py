@@ -51,13 +51,12 @@ def explain(trial: Trial, declaration: Declaration, rule: Rule) -> str:
             reading.case, reading.inputs, mask if reading.case.lengths == case.lengths else None
         )
         seen = {name: to_tensor(reading.case, name, array) for name, array in reading.reread(outputs).items()}
-        if np.linalg.norm(_errors(seen, reference)) < distance / 2:
-            comparison = rule.compare(reference, declaration, seen)
-            if not comparison.excesses and not comparison.doubt:
-                return reading.text
+        is_nearer = np.linalg.norm(_errors(seen, reference)) < distance / 2
+        if is_nearer and rule.compare(reference, declaration, seen).passes:
+            return reading.text
     if case.has_backward and case.network.cell == "relu" and not declaration.relu_passes_zero:
-        comparison = rule.compare(ours, replace(declaration, relu_passes_zero=True), actual)
-        if not comparison.excesses and not comparison.doubt:
+        passing_zero = replace(declaration, relu_passes_zero=True)
+        if rule.compare(ours, passing_zero, actual).passes:
             return "a relu with slope 1 at exactly 0 (if that is meant, declare relu_passes_zero=True)"
     if _is_tf32(ours, inputs, actual, declaration):
         return "TF32 products where float32 was promised (if that is meant, declare tf32=True)"
@@ -196,6 +195,5 @@ def _is_tf32(reference: Reference, inputs: Inputs, actual: Tensors, declaration:
             actual, Reference(case, inputs.replace(x=narrow(inputs.x), w=w), reference.mask)
         )
         if effect @ errors > _RESEMBLANCE * np.linalg.norm(effect) * np.linalg.norm(errors):
-            comparison = Rule().compare(reference, replace(declaration, tf32=True), actual)
-            return not comparison.excesses and not comparison.doubt
+            return Rule().compare(reference, replace(declaration, tf32=True), actual).passes
     return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rnnverify.cases.case import Case
 from rnnverify.network import VARIANTS
+from rnnverify.verdict.comparison import FAINT
 from rnnverify.verdict.coordinates import pass_of
 from rnnverify.verdict.findings import Mismatch, Report
 
@@ -24,7 +25,6 @@ _STRAY_SHARE = 0.25
 _BY_CHANCE = 0.05
 # So does one that nearly all of a group have, if few of the other cases do.
 _NEARLY_ALL, _STANDS_OUT = 0.9, 0.6
-_FAINT = 3
 _MATCHES = "; it matches "
 
 
@@ -132,7 +132,7 @@ def _may_be_strays(cause: str, members: list[Report], other_cause: str, others: 
     numeric, other = list(map(_wrong, _PASSES)), other_cause.partition(_MATCHES)[0]
     if len(members) > _STRAY_SHARE * len(others) or cause not in numeric or other not in numeric:
         return False
-    return numeric.index(cause) >= numeric.index(other) or all(r.score < _FAINT for r in members)
+    return numeric.index(cause) >= numeric.index(other) or all(r.score < FAINT for r in members)
 
 
 def _shared(members: list[Report], background: list[set[str]]) -> tuple[str, ...]:

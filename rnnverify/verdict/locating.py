@@ -7,7 +7,7 @@ import numpy as np
 from rnnverify.cases.case import Case
 from rnnverify.layouts.buffers import row_layout, slot_view
 from rnnverify.network import Network
-from rnnverify.verdict.comparison import Comparison, Excess
+from rnnverify.verdict.comparison import FAINT, Comparison, Excess
 from rnnverify.verdict.coordinates import pass_of, place_of
 from rnnverify.verdict.findings import Place
 from rnnverify.verdict.reference import FORWARD
@@ -15,8 +15,6 @@ from rnnverify.verdict.reference import FORWARD
 Wrong = dict[str, np.ndarray]
 # An error may start a little under the limit and grow past it. Correct results stay well below this.
 _SUSPECT = 0.75
-# An output this little over its limit may come from an error that stays under the limits of the buffers.
-_FAINT = 3
 _BUFFERS = ("reserve", "workspace")
 
 
@@ -52,7 +50,7 @@ def _suspects(excess: Excess) -> np.ndarray:
 
 def _is_faint(excess: Excess) -> bool:
     """By the widest limit, since a block of zeros has next to none."""
-    return bool(np.abs(excess.actual - excess.expected).max() < _FAINT * excess.limits.max())
+    return bool(np.abs(excess.actual - excess.expected).max() < FAINT * excess.limits.max())
 
 
 def _hidden_suspects(comparison: Comparison, returned: set[str]) -> Wrong:
