@@ -32,6 +32,7 @@ class _Types(Mapping[str, np.dtype]):
 
 
 DTYPES = _Types()
+_FLOAT32 = DTYPES["float32"]
 _SPELLINGS = {
     **{name: name for name in DTYPES},
     **{short: name for name, short in SHORT_NAMES.items()},
@@ -53,7 +54,7 @@ def dtype_name(value: Any) -> str:
 
 def working_dtype(storage: np.dtype) -> np.dtype:
     """The type that arithmetic on a storage type is done in."""
-    return storage if storage.itemsize == 8 else DTYPES["float32"]
+    return storage if storage.itemsize == 8 else _FLOAT32
 
 
 def storage_name(dtype: np.dtype) -> str | None:

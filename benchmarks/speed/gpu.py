@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import warnings
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,14 +14,25 @@ from benchmarks.speed.dropout import new_seed_target
 from benchmarks.speed.tables import Target, Timing, print_head, print_row, speed_target
 from benchmarks.speed.workloads import CELLS, OTHERS, SIX, Pass, Shape, Workload, milliseconds, peak, square
 
-# Shapes, type, whether to train, then the targets for the mean and the least speed.
+
+class Group(NamedTuple):
+    """The targets are for the mean and the least speed: by graph replay, then by plain calls."""
+
+    shapes: tuple[Shape, ...]
+    dtype: str
+    training: bool
+    replay: tuple[float, float]
+    calls: tuple[float, float] | None = None
+
+
 GROUPS = {
-    "float32": (SIX, "float32", True, 2, 0.8),
-    "float64": (SIX, "float64", True, 2, 0),
-    "inference": (SIX, "float32", False, 2, 0),
-    "float16": (SIX, "float16", True, 1, 0),
-    "bfloat16": (SIX, "bfloat16", True, 1, 0),
-    "other-shapes": (OTHERS, "float32", True, 0, 0.5),
+    "float32": Group(SIX, "float32", True, (2, 0.8), (2, 0)),
+    "float64": Group(SIX, "float64", True, (2, 0)),
+    "inference": Group(SIX, "float32", False, (2, 0), (2, 0.5)),
+    "float16": Group(SIX, "float16", True, (1, 0)),
+    "bfloat16": Group(SIX, "bfloat16", True, (1, 0)),
+    "other-shapes": Group(OTHERS, "float32", True, (0, 0.5), (0, 0.5)),
+    "other-inference": Group(OTHERS, "float32", False, (0, 0.5), (0, 0.5)),
 }
 Row = tuple[str, Shape, str, bool]
 
@@ -84,9 +95,9 @@ def measure(group: str) -> list[Target]:
         calls.append(call)
         figures = (*replay[:2], replay.speed, *call[:2], call.speed, replay.floor)
         print_row(f"{row[0]} {row[1]}", *figures, work.path.removeprefix("tuned (").removesuffix(")"))
-    what = {"inference": "inference, float32", "other-shapes": "training, float32, other shapes"}
-    what, (mean, least) = f"CUDA {what.get(group, f'training, {group}')}", GROUPS[group][3:]
-    targets = [speed_target(what, "cuDNN, by graph replay", replays, mean, least)]
-    if group in ("float32", "other-shapes"):
-        targets.append(speed_target(f"{what}, plain calls", "eager torch", calls, mean, 0 if mean else least))
+    shapes, dtype, training, for_replay, for_calls = GROUPS[group]
+    what = f"CUDA {'training' if training else 'inference'}, {dtype}{', other shapes' * (shapes is OTHERS)}"
+    targets = [speed_target(what, "cuDNN, by graph replay", replays, *for_replay)]
+    if for_calls:
+        targets.append(speed_target(f"{what}, plain calls", "eager torch", calls, *for_calls))
     return [*targets, new_seed_target("float32", "cuda")] if group == "float32" else targets

@@ -1,9 +1,13 @@
 """The CUDA driver, with its errors as exceptions."""
 
 import os
+import struct
+import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver as api
 
 from rnnverify.cuda.devices import WITHOUT_GPU, Unavailable
@@ -12,6 +16,8 @@ _FORKED = (
     "CUDA was started before this process was forked, and cannot be used in it: "
     'start workers with the "spawn" method'
 )
+_MAX_PARAMETERS = 128
+is_forked = False
 
 
 class DriverError(RuntimeError):
@@ -26,7 +32,7 @@ def checked(result: tuple[Any, ...]) -> Any:
 
 
 @cache
-def _starting_process() -> int:
+def _initialise() -> None:
     try:
         (status,) = api.cuInit(0)
     except (RuntimeError, OSError) as error:
@@ -39,16 +45,19 @@ def _starting_process() -> int:
         raise Unavailable(
             f"rnnverify.cuda needs an NVIDIA GPU, and the driver reports {status.name}; {WITHOUT_GPU}"
         )
-    return os.getpid()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
 
 
-def is_forked() -> bool:
-    return _starting_process() != os.getpid()
+def _note_fork() -> None:
+    global is_forked
+    is_forked = True
 
 
 def start() -> None:
     """Raises `Unavailable` unless this process can use the driver."""
-    if is_forked():
+    _initialise()
+    if is_forked:
         raise Unavailable(_FORKED)
 
 
@@ -56,3 +65,34 @@ def attribute(device: Any, name: str) -> int:
     return checked(
         api.cuDeviceGetAttribute(getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
     )
+
+
+@cache
+def _packer(count: int) -> Callable[..., None]:
+    return struct.Struct(f"{count}q").pack_into
+
+
+class _Parameters(threading.local):
+    """A launch's arguments, and the list of pointers to them that the driver takes."""
+
+    def __init__(self) -> None:
+        self._values = np.zeros(_MAX_PARAMETERS, np.int64)
+        self._pointers = self._values.ctypes.data + 8 * np.arange(_MAX_PARAMETERS)
+        self._address = self._pointers.ctypes.data
+        self._first: Any = None
+
+    def load(self, *arguments: Any) -> int:
+        """Arguments are whole numbers or tuples of them. Gives the address of the list."""
+        first, start = arguments[0], 0
+        if first is self._first:  # A pass's launches all start with its job.
+            arguments, start = arguments[1:], len(first)
+        numbers: list[int] = []
+        for argument in arguments:
+            numbers += argument if isinstance(argument, tuple) else (argument,)
+        self._first = None
+        _packer(len(numbers))(self._values, 8 * start, *numbers)
+        self._first = first if isinstance(first, tuple) else None
+        return self._address
+
+
+PARAMETERS = _Parameters()

@@ -1,6 +1,8 @@
 """The engines on a GPU, and the choice between the general and the tuned path."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from rnnverify.cuda import job, many
@@ -13,13 +15,18 @@ from rnnverify.engine import Engine, Kernels, Problem
 _SMALL = 2**23
 
 
+@cache
+def _on_device(name: str) -> Any:
+    """A module that can be imported only where CUDA can."""
+    return import_module(f"rnnverify.cuda.{name}")
+
+
 def _space_for(x: Any) -> Any:
     library = library_of(x)
-    device = get_device() if library is None else library.device
-    # Only now is it known that CUDA can be imported.
-    from rnnverify.cuda.spaces import DeviceSpace, UploadSpace
-
-    return UploadSpace(Library(device)) if library is None else DeviceSpace(library)
+    if library is not None:
+        return _on_device("spaces").DeviceSpace(library)
+    own_memory = Library(get_device())
+    return _on_device("spaces").UploadSpace(own_memory)
 
 
 def _library(problem: Problem) -> Library:
@@ -37,18 +44,14 @@ def general_kernels(problem: Problem) -> Kernels:
 
 def tuned_kernels(problem: Problem, planner: Any = None) -> Kernels:
     """`planner` replaces the choice of strategy; see `plans.Planner`."""
-    from rnnverify.cuda.launcher import TunedKernels
-    from rnnverify.cuda.plans import quickest
-
     if problem.batch.rows == 0:  # Only states and zeros are left to write.
         return general_kernels(problem)
-    library = _library(problem)
-    return TunedKernels(library.queue, library.device, problem, planner or quickest)
+    return _on_device("tuned_path").kernels_for(_library(problem).device, problem, planner)
 
 
 def automatic_kernels(problem: Problem) -> Kernels:
     on_host = type(_library(problem)) is Library
-    is_general = _is_small(problem) and (on_host or problem.network.variants)
+    is_general = (on_host or problem.network.variants) and _is_small(problem)
     return general_kernels(problem) if is_general else tuned_kernels(problem)
 
 

@@ -3,12 +3,11 @@
 Kernels are launched through the driver, which takes a few microseconds where Numba's dispatcher takes tens.
 """
 
-import struct
 import threading
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +22,6 @@ from rnnverify.cuda.queues import POISON, Memory
 # Freed memory that the pool keeps, since mapping it again is slow.
 _POOL_KEEPS = 512 * 2**20
 _TABLES_KEPT = 256
-_MAX_PARAMETERS = 128
 # Asking for the free memory is slow, so it is done only for more than this share of the whole.
 _UNCHECKED_SHARE = 1 / 32
 _CLUSTER_SIZES = range(2, 9)
@@ -73,6 +71,7 @@ class Gpu:
         self._context = checked(api.cuDevicePrimaryCtxRetain(handle))
         self._functions: dict[Any, Any] = {}
         self._tables: OrderedDict[Any, _Block] = OrderedDict()
+        self._seen_once: deque[Any] = deque(maxlen=16)
         with self:
             self._pool = self._new_pool()
             if driver.attribute(handle, "CLUSTER_LAUNCH"):
@@ -125,7 +124,7 @@ class Gpu:
         return Memory(block.address, block)
 
     def release(self, free: Callable[..., Any], *arguments: Any) -> None:
-        if not driver.is_forked():
+        if not driver.is_forked:
             with self:
                 free(*arguments)
 
@@ -135,6 +134,13 @@ class Gpu:
             if block is not None:
                 self._tables.move_to_end(key)
             return block
+
+    def recurs(self, key: Any) -> bool:
+        """Whether this table was asked for lately. Keeping one costs far more than uploading it."""
+        with _LOCK:
+            was_seen = key in self._seen_once
+            self._seen_once.append(key)
+        return was_seen
 
     def keep_table(self, key: Any, table: np.ndarray, stream: int) -> _Block:
         """Any stream may read it afterwards, so both the copy and the freeing wait for the device."""
@@ -166,21 +172,6 @@ class Gpu:
         return GpuQueue(library)
 
 
-class _Parameters(threading.local):
-    """A launch's arguments, and the list of pointers to them that the driver takes."""
-
-    def __init__(self) -> None:
-        self.values = np.zeros(_MAX_PARAMETERS, np.int64)
-        self._pointers = self.values.ctypes.data + 8 * np.arange(_MAX_PARAMETERS)
-        self.address = self._pointers.ctypes.data
-
-
-@cache
-def _packer(count: int) -> Callable[..., None]:
-    return struct.Struct(f"{count}q").pack_into
-
-
-_PARAMETERS = _Parameters()
 # A captured graph reads these whenever it is replayed, and gives no sign when it is gone.
 _CAPTURED: dict[int, Any] = {}
 
@@ -205,11 +196,13 @@ class GpuQueue(DeviceQueue):
         super().__exit__(*error)
         self._device.__exit__(*error)
 
-    def constant(self, make: Callable[..., np.ndarray], arguments: tuple[Any, ...]) -> int:
+    def constant(
+        self, make: Callable[..., np.ndarray], arguments: tuple[Any, ...], fleeting: bool = False
+    ) -> int:
         block = self._device.known_table((make, arguments))
         if block is None:
             table = make(*arguments)
-            if self._is_capturing:
+            if self._is_capturing or (fleeting and not self._device.recurs((make, arguments))):
                 address = self.reserve(table.nbytes)
                 self.write(address, table)
                 return address
@@ -237,16 +230,9 @@ class GpuQueue(DeviceQueue):
 
     def launch(self, shape: Launch, kernel: Any, *arguments: Any) -> None:
         function = self._device.function(kernel)
-        numbers: list[int] = []
-        for argument in arguments:
-            numbers += argument if isinstance(argument, tuple) else (argument,)
-        _packer(len(numbers))(_PARAMETERS.values, 0, *numbers)
+        parameters = driver.PARAMETERS.load(*arguments)
         if shape.cluster > 1:
-            checked(
-                api.cuLaunchKernelEx(
-                    _configuration(shape, int(self._stream)), function, _PARAMETERS.address, 0
-                )
-            )
+            checked(api.cuLaunchKernelEx(_configuration(shape, int(self._stream)), function, parameters, 0))
             return
         call = (
             function,
@@ -258,7 +244,7 @@ class GpuQueue(DeviceQueue):
             1,
             shape.shared_bytes,
             self._stream,
-            _PARAMETERS.address,
+            parameters,
         )
         checked(api.cuLaunchCooperativeKernel(*call) if shape.together else api.cuLaunchKernel(*call, 0))
 

@@ -1,13 +1,12 @@
 """A problem as kernels take it: whole numbers only, which are sizes, flags and raw addresses."""
 
 from collections import namedtuple
-from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
-from rnnverify import xorwow
 from rnnverify.dtypes import DTYPES, storage_name
 from rnnverify.engine import Problem
 from rnnverify.layouts import Batch
@@ -59,11 +58,11 @@ def numbers(problem: Problem) -> tuple[int, ...]:
         batch.longest,
         min(batch.lengths, default=0),
         int(problem.hx is None and network.rules.first_bias_needs_hx),
-        _streams(problem),
+        streams(problem),
     )
 
 
-def _streams(problem: Problem) -> int:
+def streams(problem: Problem) -> int:
     """How many of the pool's xorwow states the masks draw from."""
     if problem.mask is None:
         return 0
@@ -77,15 +76,15 @@ def sequence_table(batch: Batch) -> np.ndarray:
     return np.concatenate((batch.sorted_lengths, batch.order, batch.step_starts))
 
 
-def tables(problem: Problem) -> Iterable[tuple[Callable[..., np.ndarray], tuple[Any, ...]] | None]:
-    """For each of `TABLES`, the function that makes it and its arguments, which also serve as a cache key."""
-    network, streams = problem.network, _streams(problem)
-    return (
-        (describe, (network,)),
-        (weight_offsets, (network,)),
-        (sequence_table, (problem.batch,)),
-        (xorwow.pool, (network.dropout_seed, streams)) if streams else None,
-    )
+@lru_cache(maxsize=512)
+def unseeded(network: Network) -> Network:
+    """Only the generators depend on the seed, so networks that differ in it share all else."""
+    return replace(network, dropout_seed=0) if network.dropout_seed else network
+
+
+def fixed_tables(network: Network, batch: Batch) -> tuple[np.ndarray, ...]:
+    """`TABLES`, but for the generators."""
+    return describe(network), weight_offsets(network), sequence_table(batch)
 
 
 def scratch_sizes(problem: Problem) -> tuple[int, int, int, int]:

@@ -63,14 +63,14 @@ class DeviceLibrary(Library):
 
 
 class Torch(DeviceLibrary):
-    def __init__(self, x: Any) -> None:
-        self._torch, self._place = sys.modules["torch"], x.device
-        self._index = self._place.index
+    def __init__(self, place: Any) -> None:
+        self._torch, self._place, self._index = sys.modules["torch"], place, place.index
         self.kind = f"a torch tensor on cuda:{self._index}"
         super().__init__(get_device(self._index))
 
     def stream(self) -> int:
-        return self._torch.cuda.current_stream(self._index).cuda_stream
+        # What torch's own compiled code calls: `current_stream` takes as long as a launch.
+        return self._torch._C._cuda_getCurrentRawStream(self._index)
 
     def cached_bytes(self) -> int:
         return self._torch.cuda.memory_reserved(self._index) - self._torch.cuda.memory_allocated(self._index)
@@ -82,7 +82,7 @@ class Torch(DeviceLibrary):
     def view(self, value: Any) -> DeviceArray | None:
         if not isinstance(value, self._torch.Tensor) or value.device != self._place:
             return None
-        tensor = value.resolve_neg()
+        tensor = value.resolve_neg() if value.is_neg() else value
         strides = (
             None if tensor.is_contiguous() else tuple(size * tensor.itemsize for size in tensor.stride())
         )
@@ -90,6 +90,9 @@ class Torch(DeviceLibrary):
 
     def export(self, array: DeviceArray, shape: tuple[int, ...]) -> Any:
         return array.owner if array.shape == shape else array.owner.view(shape)
+
+
+_torch_library = cache(Torch)
 
 
 @cache
@@ -177,7 +180,7 @@ def library_of(x: Any) -> DeviceLibrary | None:
         return None
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and isinstance(x, torch.Tensor):
-        return Torch(x) if x.is_cuda else None
+        return _torch_library(x.device) if x.is_cuda else None
     if cupy is not None and isinstance(x, cupy.ndarray):
         return CuPy(x)
     return Numba(x) if _is_numba_array(x) else None

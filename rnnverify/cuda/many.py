@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks
+from rnnverify import checks, xorwow
 from rnnverify.cuda import job
 from rnnverify.cuda.passes import path_name
 from rnnverify.cuda.queues import HostQueue
@@ -128,8 +128,12 @@ class _Group:
 
     def _place(self, problem: Problem) -> list[int]:
         """The offset of each of the job's arrays in its region."""
-        given = [table and table[0](*table[1]) for table in job.tables(problem)]
-        given += [getattr(problem, name) for name in job.INPUTS]
+        network, streams = problem.network, job.streams(problem)
+        given = [
+            *job.fixed_tables(network, problem.batch),
+            xorwow.pool(network.dropout_seed, streams) if streams else None,
+            *[getattr(problem, name) for name in job.INPUTS],
+        ]
         offsets = [_ABSENT if array is None else self._take(0, array.nbytes) for array in given]
         for array in given:
             if array is not None:

@@ -1,34 +1,78 @@
 """Running one problem a pass at a time, and the general path for it."""
 
 from collections.abc import Callable
-from typing import Any
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnnverify import xorwow
 from rnnverify.cuda import job
-from rnnverify.cuda.queues import HostQueue, address_of
+from rnnverify.cuda.queues import HostQueue, addresses_of
 from rnnverify.engine import Problem
+from rnnverify.layouts import Batch
+from rnnverify.network import Network
 
-_ALIGNED_ELEMENTS = 64
+_ALIGNMENT = 256
+_ARRAYS_OF = attrgetter(*job.ARRAYS)
 
 
-def load_job(problem: Problem, queue: HostQueue) -> Any:
-    """The problem's job, with tables and scratch memory that last as long as the queue's block."""
+class Outline(NamedTuple):
+    """All of a pass's job that depends neither on where its arrays lie nor on the dropout seed."""
+
+    numbers: tuple[int, ...]
+    tables: tuple[Network, Batch]
+    table_offsets: tuple[int, ...]
+    scratch_offsets: tuple[int, ...]
+    scratch_bytes: int
+    streams: int  # That this pass draws from.
+    sums: int  # That this pass leaves for the next.
+
+
+def aligned(nbytes: int) -> int:
+    return nbytes + -nbytes % _ALIGNMENT
+
+
+def outline_of(name: str, problem: Problem) -> Outline:
+    network, batch = job.unseeded(problem.network), problem.batch
     *sizes, sums = job.scratch_sizes(problem)
-    if sums and problem.carried is None:
-        problem.carried = problem.empty(sums)
-    itemsize = problem.working_dtype.itemsize
-    products, inner, spare = (-(-size // _ALIGNED_ELEMENTS) * _ALIGNED_ELEMENTS * itemsize for size in sizes)
-    queue.require("this pass", products + inner + spare)
-    scratch = queue.reserve(products + inner + spare)
+    *scratch, end = accumulate((aligned(size * problem.working_dtype.itemsize) for size in sizes), initial=0)
+    tables = accumulate((table.nbytes for table in job.fixed_tables(network, batch)[:-1]), initial=0)
+    return Outline(
+        job.numbers(problem),
+        (network, batch),
+        tuple(tables),
+        tuple(scratch),
+        end,
+        job.streams(problem) if name == "forward" else 0,
+        sums if name == "backward_data" else 0,
+    )
+
+
+def _joined_tables(network: Network, batch: Batch) -> np.ndarray:
+    return np.frombuffer(b"".join(table.tobytes() for table in job.fixed_tables(network, batch)), np.int64)
+
+
+def load_job(outline: Outline, problem: Problem, queue: HostQueue) -> Any:
+    """The problem's job, with tables and scratch memory that last as long as the queue's block."""
+    if outline.sums:
+        problem.carried = problem.empty(outline.sums)
+    queue.require("this pass", outline.scratch_bytes)
+    scratch, tables = queue.reserve(outline.scratch_bytes), queue.constant(_joined_tables, outline.tables)
+    generators = 0
+    if outline.streams:
+        generators = queue.constant(
+            xorwow.pool, (problem.network.dropout_seed, outline.streams), fleeting=True
+        )
+    *arrays, sums = addresses_of(*_ARRAYS_OF(problem), problem.carried)
     return job.Job(
-        *job.numbers(problem),
-        *[queue.constant(*table) if table else 0 for table in job.tables(problem)],
-        *[address_of(getattr(problem, name)) for name in job.ARRAYS],
-        scratch,
-        scratch + products,
-        scratch + products + inner,
-        address_of(problem.carried),
+        *outline.numbers,
+        *[tables + offset for offset in outline.table_offsets],
+        generators,
+        *arrays,
+        *[scratch + offset for offset in outline.scratch_offsets],
+        sums,
     )
 
 
@@ -37,34 +81,29 @@ def path_name(strategy: str, *details: str) -> str:
     return f"{strategy} ({', '.join(details)})" if details else strategy
 
 
-class QueuedKernels:
-    """Runs each pass of a problem's job on a fresh queue."""
-
-    def __init__(self, new_queue: Callable[[], Any], path: str) -> None:
-        self._new_queue, self.path = new_queue, path
+class NamedPasses:
+    path: str
 
     def forward(self, problem: Problem) -> None:
-        self._submit("forward", problem)
+        self.run("forward", problem)
 
     def backward_data(self, problem: Problem) -> None:
-        self._submit("backward_data", problem)
+        self.run("backward_data", problem)
 
     def backward_weights(self, problem: Problem) -> None:
-        self._submit("backward_weights", problem)
+        self.run("backward_weights", problem)
 
-    def _submit(self, name: str, problem: Problem) -> None:
-        with self._new_queue() as queue:
-            self._run(name, problem, queue, load_job(problem, queue))
-
-    def _run(self, name: str, problem: Problem, queue: Any, numbers: Any) -> None:
+    def run(self, name: str, problem: Problem) -> None:
         raise NotImplementedError
 
 
-class GeneralKernels(QueuedKernels):
-    def __init__(self, new_queue: Callable[[], Any], where: str) -> None:
-        super().__init__(new_queue, path_name("general", where))
+class GeneralKernels(NamedPasses):
+    def __init__(self, new_queue: Callable[[], HostQueue], where: str) -> None:
+        self._new_queue, self.path = new_queue, path_name("general", where)
 
-    def _run(self, name: str, problem: Problem, queue: Any, numbers: Any) -> None:
-        table = queue.reserve(job.JOB_RECORD.itemsize)
-        queue.write(table, np.array(numbers, np.int64))
-        queue.run_general(name, problem.working_dtype, table, 1)
+    def run(self, name: str, problem: Problem) -> None:
+        with self._new_queue() as queue:
+            numbers = load_job(outline_of(name, problem), problem, queue)
+            table = queue.reserve(job.JOB_RECORD.itemsize)
+            queue.write(table, np.array(numbers, np.int64))
+            queue.run_general(name, problem.working_dtype, table, 1)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from rnnverify.cuda.devices import Properties
 from rnnverify.cuda.kernels.tiles import (
     ALONE,
@@ -15,7 +17,9 @@ from rnnverify.cuda.kernels.tiles import (
     vector_length,
     workers,
 )
-from rnnverify.engine import Problem
+from rnnverify.dtypes import working_dtype
+from rnnverify.layouts import Batch
+from rnnverify.network import Network
 
 _MOST_THREADS = 512
 _MOST_REGISTERS = 255
@@ -164,8 +168,7 @@ def quickest(shape: Shape, steps: int, device: Properties) -> Plan | None:
     return plan
 
 
-def shape_of(problem: Problem, backward: bool) -> Shape:
-    network, batch = problem.network, problem.batch
+def shape_of(network: Network, batch: Batch, dtype: np.dtype, backward: bool) -> Shape:
     is_sparse = batch.longest * batch.size > _MOST_PLACES_A_ROW * batch.rows
     sizes = (network.gates, network.hidden_size, network.directions, batch.size)
-    return Shape(*sizes, is_sparse, problem.working_dtype.itemsize, backward)
+    return Shape(*sizes, is_sparse, working_dtype(dtype).itemsize, backward)

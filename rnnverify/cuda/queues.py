@@ -23,10 +23,11 @@ class Memory(NamedTuple):
     owner: Any
 
 
-def address_of(array: Any) -> int:
-    if array is None:
-        return 0
-    return array.ctypes.data if type(array) is np.ndarray else array.address
+def addresses_of(*arrays: Any) -> list[int]:
+    return [
+        0 if array is None else array.ctypes.data if type(array) is np.ndarray else array.address
+        for array in arrays
+    ]
 
 
 @cache
@@ -60,8 +61,10 @@ class HostQueue:
         self._held.append(self.allocate(nbytes))
         return self._held[-1].address
 
-    def constant(self, make: Callable[..., np.ndarray], arguments: tuple[Any, ...]) -> int:
-        """The address of the table that `make(*arguments)` gives."""
+    def constant(
+        self, make: Callable[..., np.ndarray], arguments: tuple[Any, ...], fleeting: bool = False
+    ) -> int:
+        """The address of the table that `make(*arguments)` gives. A fleeting one is often used only once."""
         self._held.append(make(*arguments))
         return self._held[-1].ctypes.data
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -120,5 +121,6 @@ def device_count() -> int:
     return 1
 
 
+@cache
 def get_device(index: int | None) -> Simulator:
     return Simulator()

@@ -1,6 +1,8 @@
 """Working arrays on the device, for callers whose arrays are on the host or there already."""
 
 import math
+import struct
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,12 +63,19 @@ class UploadSpace(_OnDevice):
         return HOST.vector_out(self.fetch(vector), dtype)
 
 
-def _strides(array: DeviceArray) -> tuple[int, ...]:
-    if array.strides is not None:
-        return array.strides
-    return tuple(
-        math.prod(array.shape[axis + 1 :]) * array.dtype.itemsize for axis in range(len(array.shape))
-    )
+@lru_cache(maxsize=256)
+def _geometry(
+    shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: np.dtype, axes: str
+) -> tuple[int, ...]:
+    """A caller's array as a `Move` takes it: the type, then the sizes and the strides of three axes."""
+    if strides is None:
+        strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    shape, strides = shape[:3], strides[:3]
+    if axes == "packed":  # One sequence of rows. A vector is one row.
+        shape, strides = ((1, *shape)[-2], 1, shape[-1]), ((0, *strides)[-2], 0, strides[-1])
+    elif axes == "batch_major":
+        shape, strides = (shape[1], shape[0], shape[2]), (strides[1], strides[0], strides[2])
+    return type_code(dtype), *shape, *strides
 
 
 class DeviceSpace(_OnDevice):
@@ -80,7 +89,7 @@ class DeviceSpace(_OnDevice):
             place = getattr(value, "device", None)
             found = type(value).__name__ + (f" on {place}" if place is not None else "")
             raise TypeError(f"{name} must be {self.library.kind}, like x; got {found}")
-        if any(offset % array.dtype.itemsize for offset in (array.address, *(array.strides or ()))):
+        if math.gcd(array.address, *array.strides or ()) % array.dtype.itemsize:
             raise ValueError(
                 f"{name} must be aligned to the size of its elements, {array.dtype.itemsize} bytes"
             )
@@ -142,14 +151,10 @@ class DeviceSpace(_OnDevice):
         padding: float,
     ) -> None:
         """`axes` is the layout of the caller's array, or "states"."""
-        shape, strides = caller.shape[:3], _strides(caller)[:3]
-        if axes == "packed":  # One sequence of rows. A vector is one row.
-            shape, strides = ((1, *shape)[-2], 1, shape[-1]), ((0, *strides)[-2], 0, strides[-1])
-        elif axes == "batch_major":
-            shape, strides = (shape[1], shape[0], shape[2]), (strides[1], strides[0], strides[2])
-        marker = np.float64(padding).view(np.int64).item()
+        geometry = _geometry(caller.shape, caller.strides, caller.dtype, axes)
+        (marker,) = struct.unpack("q", struct.pack("d", padding))
         with self.library.queue() as queue:
             table = 0 if axes == "packed" else queue.constant(sequence_table, (batch,))
-            places = (inward, working.address, caller.address, type_code(caller.dtype))
-            move = Move._make((*places, *shape, *strides, table, axes not in ("packed", "states"), marker))
-            queue.launch_over(math.prod(shape), entries.moving(working.dtype), move)
+            are_rows = axes not in ("packed", "states")
+            move = Move._make((inward, working.address, caller.address, *geometry, table, are_rows, marker))
+            queue.launch_over(math.prod(caller.shape), entries.moving(working.dtype), move)

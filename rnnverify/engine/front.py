@@ -1,6 +1,5 @@
 """The four passes as users call them. Compiled code checks no bounds, so everything is checked here."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -123,7 +122,7 @@ def load_problem(
     hx, cx = _adopt_states(space, network, batch, x.dtype, {"hx": hx, "cx": cx})
     space.require("this pass", _forward_elements(network, batch, training) * working_dtype(x.dtype).itemsize)
     problem = Problem(network, batch, x.dtype, space, space.rows_in(x, batch), space.vector_in(w))
-    problem.hx, problem.cx = (None if state is None else space.states_in(state, batch) for state in (hx, cx))
+    problem.hx, problem.cx = _states_in(space, batch, hx, cx)
     problem.allocate_forward(training)
     return problem
 
@@ -148,7 +147,7 @@ def load_gradients(problem: Problem, dy: Any, dhy: Any, dcy: Any) -> None:
     elements = workspace_size(network, batch.rows) + _sequence_elements(network, batch) + network.weight_size
     space.require("this pass", elements * problem.working_dtype.itemsize)
     problem.dy = space.rows_in(dy, batch)
-    problem.dhy, problem.dcy = (None if state is None else space.states_in(state, batch) for state in states)
+    problem.dhy, problem.dcy = _states_in(space, batch, *states)
     problem.allocate_backward_data()
 
 
@@ -174,10 +173,9 @@ def unload(
 ) -> tuple[Any, Any, Any]:
     """A pass's sequences and states in the caller's layout, order and type."""
     space, batch, dtype = problem.space, problem.batch, problem.dtype
-    hidden, cell = (
-        None if states is None else space.states_out(states, batch, dtype, states.shape + suffix)
-        for states in (hidden, cell)
-    )
+    hidden = space.states_out(hidden, batch, dtype, hidden.shape + suffix)
+    if cell is not None:
+        cell = space.states_out(cell, batch, dtype, cell.shape + suffix)
     return space.rows_out(rows, batch, dtype, padding), hidden, cell
 
 
@@ -219,6 +217,13 @@ def _adopt_states(
     return adopted
 
 
+def _states_in(space: Space, batch: Batch, hidden: Any, cell: Any) -> tuple[Any, Any]:
+    return (
+        None if hidden is None else space.states_in(hidden, batch),
+        None if cell is None else space.states_in(cell, batch),
+    )
+
+
 def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
     if tuple(array.shape) != shape:
         raise ValueError(f"{name} must have shape {shape}; got {tuple(array.shape)}")
@@ -227,8 +232,9 @@ def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
 def _sequence_elements(network: Network, batch: Batch) -> int:
     """One pass's sequences and states, in the caller's layout and in working form."""
     widths = network.input_size + 2 * network.output_width
-    states = 4 * math.prod(state_shapes(network, batch.size)[1])
-    return batch.rows * widths + math.prod(batch.shape(widths)) // 2 + states
+    states = 4 * network.num_layers * network.directions * network.hidden_size
+    padded_rows = batch.rows if batch.layout == "packed" else batch.steps * batch.size
+    return (batch.rows + padded_rows // 2) * widths + states * batch.size
 
 
 def _forward_elements(network: Network, batch: Batch, training: bool) -> int:

@@ -8,7 +8,7 @@ from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.layouts import Reserve, Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Saved:
     """What a later pass needs from an earlier one."""
 

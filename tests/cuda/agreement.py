@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import weakref
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -206,3 +207,24 @@ def phases():
     }
     assert len(found) > 10
     return sorted(found, key=lambda phase: phase.__name__)
+
+
+def check_shared_scripts(engine):
+    """Calls that share a script, or nearly do, each get their own results."""
+    sizes = {"input_size": 2, "hidden_size": 3, "num_layers": 2, "dropout": 0.5, "convention": "miopen"}
+    calls = [("tanh", 1, True), ("tanh", 2, True), ("tanh", 1, True), ("tanh", 1, False), ("relu", 1, True)]
+    for seed, (cell, dropout_seed, has_hx) in enumerate(calls):
+        network = rv.Network(cell, **sizes, dropout_seed=dropout_seed)
+        for passes in ("inference", "backward_weights"):
+            item = make_item(network, "float32", [2, 1], "packed", passes, seed)
+            item[1]["hx"] = np.full((2, 2, 3), 0.5, np.float32) if has_hx else None
+            check(engine, item)
+
+    forward = engine.forward(network, *(item[1][name] for name in ("x", "w", "lengths", "layout")))
+    once, twice = (engine.backward_data(forward, item[1]["dy"] * factor) for factor in (1, 2))
+    dw = engine.backward_weights(once)
+    assert dw.any() and np.array_equal(2 * dw, engine.backward_weights(twice))
+
+    reserve = weakref.ref(forward.saved.problem.reserve.owner)
+    del forward, once, twice
+    assert reserve() is None, "a script keeps a problem's arrays"

@@ -91,6 +91,10 @@ def resident(strategy):
         assert agreement.check(agreement.forced(strategy), item)["path"] == "tuned (resident, simulator)"
 
 
+def scripts(strategy):
+    agreement.check_shared_scripts(agreement.forced(strategy))
+
+
 def moves():
     library = StandIn(simulator.Simulator())
     engine = Engine("cuda", lambda x: DeviceSpace(library), engines.general_kernels)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
-from rnnverify.cuda import binaries, job, launcher, plans
+from rnnverify.cuda import binaries, job, plans, scripts
 from rnnverify.cuda.kernels import entries, tiles
 from rnnverify.cuda.kernels.general import PASSES
 from rnnverify.cuda.kernels.gpu_primitives import cuda
@@ -57,7 +57,7 @@ def test_resident_kernels(ptx, working, exchange, instruction):
         problem = load_problem(HOST, network, x, w, None, "seq_major", None, None, True)
         numbers = SimpleNamespace(**dict(zip(job.FIELDS, job.numbers(problem), strict=False)))
         for backward in (False, True):
-            found = plans.resident_plans(plans.shape_of(problem, backward), LARGE)
+            found = plans.resident_plans(plans.shape_of(network, problem.batch, working, backward), LARGE)
             plan = min((p for p in found if p.tiling.exchange == exchange), key=lambda p: p.step_cycles)
             numbers.reserve = backward or cell != "relu"
-            assert instruction in ptx(launcher.resident_kernel(network, numbers, plan.tiling), working)
+            assert instruction in ptx(scripts.resident_kernel(network, numbers, plan.tiling), working)

@@ -97,6 +97,11 @@ def test_repeats_bit_for_bit_from_many_threads(strategy):
         assert set(pool.map(bits, range(16))) == {first}
 
 
+@pytest.mark.parametrize("strategy", ["stepwise", "alone"])
+def test_calls_of_one_shape_share_a_script(strategy):
+    agreement.check_shared_scripts(agreement.forced(strategy))
+
+
 def test_the_path_follows_the_size():
     small, large = ({"input_size": size, "hidden_size": size} for size in (8, 300))
     networks = [
