@@ -1,5 +1,6 @@
 """Matrix products through SciPy's BLAS, which unlike `np.dot` takes strided rows without copying them."""
 
+from functools import reduce
 from typing import Any
 
 import llvmlite.binding
@@ -36,6 +37,9 @@ def gemm(typer: Any, a: Any, transpose_a: Any, b: Any, transpose_b: Any, c: Any,
                 stride = builder.select(builder.icmp_signed("<", stride, least), least, stride)
             return rows, columns, [builder.bitcast(array.data, cgutils.voidptr_t), count(stride)]
 
+        def turned(transposed: Any, rows: Any, columns: Any) -> tuple[Any, Any]:
+            return builder.select(transposed, columns, rows), builder.select(transposed, rows, columns)
+
         def letter(transposed: Any) -> Any:
             return by_reference(builder.select(transposed, byte(ord("T")), byte(ord("N"))))
 
@@ -47,6 +51,13 @@ def gemm(typer: Any, a: Any, transpose_a: Any, b: Any, transpose_b: Any, c: Any,
         a_rows, a_columns, left = matrix(a, a_value)
         b_rows, b_columns, right = matrix(b, b_value)
         rows, columns, result = matrix(c, c_value)
+        rows_of_a, depth = turned(turn_a, a_rows, a_columns)
+        depth_of_b, columns_of_b = turned(turn_b, b_rows, b_columns)
+        # BLAS takes the sizes on trust, and would read past an operand that is too small.
+        pairs = ((rows, rows_of_a), (depth, depth_of_b), (columns, columns_of_b))
+        differ = reduce(builder.or_, (builder.icmp_signed("!=", *pair) for pair in pairs))
+        with builder.if_then(differ, likely=False):
+            context.call_conv.return_user_exc(builder, ValueError, ("the shapes of a product do not agree",))
         one, unit_stride = by_reference(real(1)), by_reference(int32(1))
         # For one row, gemm spends most of its time repacking b.
         is_one_row = builder.and_(builder.icmp_signed("==", rows, rows.type(1)), builder.not_(turn_a))
@@ -60,7 +71,7 @@ def gemm(typer: Any, a: Any, transpose_a: Any, b: Any, transpose_b: Any, c: Any,
                 vectors = (left[0], unit_stride, one, result[0], unit_stride)
                 call("gemv", letter(turn_b), count(b_columns), count(b_rows), one, *right, *vectors)
             with several_rows:
-                sizes = (count(columns), count(rows), count(builder.select(turn_a, a_rows, a_columns)))
+                sizes = (count(columns), count(rows), count(depth))
                 kept = by_reference(builder.select(adds, real(1), real(0)))
                 call("gemm", letter(turn_b), letter(turn_a), *sizes, one, *right, *left, kept, *result)
 

@@ -53,13 +53,14 @@ def _run_lane(
             _input_side(lane, inputs[window_start:window_end], pre[: window_end - window_start])
         first = start - window_start
         step_pre, step_act, state = pre[first : first + count], act[first : first + count], h[:count]
-        _recurrent_side(lane, state, continuing if omits_first_bias else count, recurrent[:count])
+        products = recurrent[:count]
+        _recurrent_side(lane, state, continuing if omits_first_bias else count, products)
         if net.cell == codes.LSTM:
-            lstm.forward(lane, step_pre, step_act, recurrent, state, c)
+            lstm.forward(lane, step_pre, step_act, products, state, c)
         elif net.cell == codes.GRU:
-            gru.forward(lane, step_pre, step_act, recurrent, state)
+            gru.forward(lane, step_pre, step_act, products, state)
         else:
-            rnn.forward(lane, step_pre, step_act, recurrent, state)
+            rnn.forward(lane, step_pre, step_act, products, state)
         for b in range(count):
             assign(outputs[start + b][lane.direction * net.output_size :], state[b])
 
