@@ -150,6 +150,10 @@ class Network:
         """The options in use that MIOpen's network does not have."""
         return tuple(name for name in VARIANTS if getattr(self, name) != DEFAULTS[name])
 
+    def state_shapes(self, batch_size: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+        count = self.num_layers * self.directions
+        return (count, batch_size, self.output_size), (count, batch_size, self.hidden_size)
+
     def runs_in_reverse(self, direction: int) -> bool:
         return self.reverse or direction == 1
 

@@ -234,18 +234,8 @@ class GpuQueue(DeviceQueue):
         if shape.cluster > 1:
             checked(api.cuLaunchKernelEx(_configuration(shape, int(self._stream)), function, parameters, 0))
             return
-        call = (
-            function,
-            shape.blocks,
-            1,
-            1,
-            shape.threads,
-            1,
-            1,
-            shape.shared_bytes,
-            self._stream,
-            parameters,
-        )
+        sizes = (shape.blocks, 1, 1, shape.threads, 1, 1, shape.shared_bytes)
+        call = (function, *sizes, self._stream, parameters)
         checked(api.cuLaunchCooperativeKernel(*call) if shape.together else api.cuLaunchKernel(*call, 0))
 
     def multiply(

@@ -11,7 +11,7 @@ from rnnverify.dtypes import DTYPES, storage_name, working_dtype
 from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.engine.results import Gradients, Outputs, Run, Saved
 from rnnverify.engine.spaces import Space
-from rnnverify.layouts import Batch, Reserve, Workspace, state_shapes, weight_layout
+from rnnverify.layouts import Batch, Reserve, Workspace, weight_layout
 from rnnverify.layouts.buffers import join_reserve, reserve_values, row_layout, workspace_size
 from rnnverify.layouts.sequences import checked_padding
 from rnnverify.network import Network, checked_network
@@ -119,7 +119,7 @@ def load_problem(
     w = _adopt(space, "w", w, x.dtype)
     if len(w.shape) != 2 or network.variants or tuple(w.shape) != weight_layout(network).shape:
         _check_shape("w", w, (network.weight_size,))
-    hx, cx = _adopt_states(space, network, batch, x.dtype, {"hx": hx, "cx": cx})
+    hx, cx = _adopt_states(space, network, batch, x.dtype, ("hx", "cx"), hx, cx)
     space.require("this pass", _forward_elements(network, batch, training) * working_dtype(x.dtype).itemsize)
     problem = Problem(network, batch, x.dtype, space, space.rows_in(x, batch), space.vector_in(w))
     problem.hx, problem.cx = _states_in(space, batch, hx, cx)
@@ -143,7 +143,7 @@ def load_gradients(problem: Problem, dy: Any, dhy: Any, dcy: Any) -> None:
     network, batch, space = problem.network, problem.batch, problem.space
     dy = _adopt(space, "dy", dy, problem.dtype)
     _check_shape("dy", dy, batch.shape(network.output_width))
-    states = _adopt_states(space, network, batch, problem.dtype, {"dhy": dhy, "dcy": dcy})
+    states = _adopt_states(space, network, batch, problem.dtype, ("dhy", "dcy"), dhy, dcy)
     elements = workspace_size(network, batch.rows) + _sequence_elements(network, batch) + network.weight_size
     space.require("this pass", elements * problem.working_dtype.itemsize)
     problem.dy = space.rows_in(dy, batch)
@@ -199,22 +199,30 @@ def _adopt(space: Space, name: str, value: Any, dtype: np.dtype) -> Any:
 
 
 def _adopt_states(
-    space: Space, network: Network, batch: Batch, dtype: np.dtype, states: dict[str, Any]
-) -> list[Any]:
-    adopted = []
-    for is_cell, ((name, state), shape) in enumerate(
-        zip(states.items(), state_shapes(network, batch.size), strict=True)
-    ):
-        if state is not None:
-            if is_cell and not network.has_cell_state:
-                raise ValueError(
-                    f"{name} must be None: only an LSTM has a cell state, and this is {network.cell}"
-                )
-            state = _adopt(space, name, state, dtype)
-            if tuple(state.shape) != (*shape, 1, 1):
-                _check_shape(name, state, shape)
-        adopted.append(state)
-    return adopted
+    space: Space,
+    network: Network,
+    batch: Batch,
+    dtype: np.dtype,
+    names: tuple[str, str],
+    hidden: Any,
+    cell: Any,
+) -> tuple[Any, Any]:
+    if cell is not None and not network.has_cell_state:
+        raise ValueError(
+            f"{names[1]} must be None: only an LSTM has a cell state, and this is {network.cell}"
+        )
+    hidden_shape, cell_shape = network.state_shapes(batch.size)
+    return (
+        None if hidden is None else _adopt_state(space, names[0], hidden, dtype, hidden_shape),
+        None if cell is None else _adopt_state(space, names[1], cell, dtype, cell_shape),
+    )
+
+
+def _adopt_state(space: Space, name: str, value: Any, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
+    state = _adopt(space, name, value, dtype)
+    if state.shape != shape and state.shape != (*shape, 1, 1):
+        _check_shape(name, state, shape)
+    return state
 
 
 def _states_in(space: Space, batch: Batch, hidden: Any, cell: Any) -> tuple[Any, Any]:

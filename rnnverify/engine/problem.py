@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rnnverify.engine.spaces import Space
-from rnnverify.layouts import Batch, state_shapes
+from rnnverify.layouts import Batch
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, reserve_values
 from rnnverify.network import Network
 
@@ -74,7 +74,7 @@ class Problem:
         self.dw = self.empty(self.network.weight_size)
 
     def _empty_states(self) -> tuple[Any, Any]:
-        hidden, cell = state_shapes(self.network, self.batch.size)
+        hidden, cell = self.network.state_shapes(self.batch.size)
         return self.empty(*hidden), self.empty(*cell) if self.network.has_cell_state else None
 
 

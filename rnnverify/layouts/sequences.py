@@ -66,8 +66,8 @@ class Batch:
     def of(name: str, shape: tuple[int, ...], lengths: Any, layout: str) -> "Batch":
         """The batch that an array of this shape holds."""
         layout = checks.choice("layout", layout, LAYOUTS)
-        axes = {"packed": "rows", "seq_major": "steps, batch", "batch_major": "batch, steps"}[layout]
         if len(shape) != (2 if layout == "packed" else 3):
+            axes = {"packed": "rows", "seq_major": "steps, batch", "batch_major": "batch, steps"}[layout]
             raise ValueError(f"{name} must have shape ({axes}, width) in the {layout} layout; got {shape}")
         if layout == "packed":
             if lengths is None:
@@ -82,6 +82,14 @@ class Batch:
         if len(lengths) != size:
             raise ValueError(f"lengths must have {size} entries, the batch of {name}; got {len(lengths)}")
         return shared_batch(lengths, steps, layout)
+
+    @cached_property
+    def _hash(self) -> int:
+        # Of numbers only, so that it still holds in another process, after pickling.
+        return hash((self.lengths, self.steps, LAYOUTS.index(self.layout)))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     @cached_property
     def size(self) -> int:
@@ -212,9 +220,7 @@ def shared_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
 
 def state_shapes(network: Network, batch_size: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """The shapes of h and of c."""
-    count = checked_network(network).num_layers * network.directions
-    batch_size = checks.integer("batch_size", batch_size, 0)
-    return (count, batch_size, network.output_size), (count, batch_size, network.hidden_size)
+    return checked_network(network).state_shapes(checks.integer("batch_size", batch_size, 0))
 
 
 def convert(

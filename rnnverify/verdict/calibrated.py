@@ -10,6 +10,7 @@ from rnnverify.network import Network
 from rnnverify.verdict.comparison import Comparison, Excess
 from rnnverify.verdict.kinks import Doubts, kinks_of, pass_zeros, take_sides
 from rnnverify.verdict.limits import Limits
+from rnnverify.verdict.own_scores import OwnScores
 from rnnverify.verdict.precision import Precision, Twins
 from rnnverify.verdict.reference import BACKWARD, Reference, Tensors
 
@@ -112,12 +113,8 @@ class Calibration:
             details = limits.details(name, actual[name])
             excesses[name] = Excess(actual[name], limits.expected[name], details.limits, details.blocks)
         doubt = "" if excesses or not limits.twins else self._vagueness()
-        return Comparison(
-            max(scores.values()),
-            excesses,
-            doubt,
-            lambda name, index: limits.own_scores(name, actual[name], index),
-        )
+        own_scores = OwnScores(self._forward.network, limits, actual)
+        return Comparison(max(scores.values()), excesses, doubt, own_scores)
 
     def _vagueness(self) -> str:
         for name, tensor in self._actual.items():

@@ -1,11 +1,11 @@
 """What a rule makes of a candidate's numbers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+
+from rnnverify.verdict.own_scores import OwnScores
 
 MAX_SCORE = 1e30
 # An error under this many times its limit may be the edge of one that starts, unseen, somewhere else.
@@ -32,16 +32,12 @@ class Excess:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`doubt` says why being within the limits proves nothing here.
-
-    `own_scores(name, index)` is each element's error over a limit from its own variance alone. That is too
-    rough to judge by, but shows an error that its block's larger values hide.
-    """
+    """`doubt` says why being within the limits proves nothing here."""
 
     score: float = 0.0
     excesses: dict[str, Excess] = field(default_factory=dict)
     doubt: str = ""
-    own_scores: Callable[[str, Any], Any] = lambda name, index: np.float64(0)
+    own_scores: OwnScores | None = None
 
     @property
     def passes(self) -> bool:

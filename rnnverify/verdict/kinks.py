@@ -5,6 +5,7 @@ the choice that best explains its gradients. The limits stay as tight as without
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -82,25 +83,29 @@ def pass_zeros(forward: Problem) -> None:
         inputs[inputs == 0] = _TINY
 
 
+def near_kinks(network: Network, limits: Limits) -> Iterator[tuple[Kink, np.ndarray, np.ndarray]]:
+    """For each kink, the first plane's elements that are within their limits of it, and those limits."""
+    plane = limits.expected["reserve"][: network.num_layers]
+    reach = limits.details("reserve", limits.expected["reserve"]).limits[: len(plane)]
+    # An element that no twin moves, such as an exact 0, is in no doubt.
+    reach[limits.variance("reserve")[: len(plane)] == 0] = -1
+    for kink in kinks_of(network):
+        near = np.zeros(plane.shape, bool)
+        near[..., kink.columns] = np.abs(plane[..., kink.columns] - kink.value) <= reach[..., kink.columns]
+        yield kink, near, reach[near]
+
+
 class Doubts:
-    """The elements of a forward pass that are nearer to a kink than the limit on their own error."""
+    """The elements of a forward pass that are near a kink."""
 
     def __init__(self, forward: Problem, limits: Limits, passes_zero: bool) -> None:
         self._forward, self._passes_zero = forward, passes_zero
-        plane = first_plane(forward)
-        reach = limits.details("reserve", limits.expected["reserve"]).limits[: len(plane)]
-        # An element that no twin moves, such as an exact 0, is in no doubt.
-        reach[limits.variance("reserve")[: len(plane)] == 0] = -1
         places, values, self.jump_reach = [], [], 0.0
-        for kink in kinks_of(forward.network):
-            near = np.zeros(plane.shape, bool)
-            near[..., kink.columns] = (
-                np.abs(plane[..., kink.columns] - kink.value) <= reach[..., kink.columns]
-            )
+        for kink, near, reach in near_kinks(forward.network, limits):
             places.append(np.flatnonzero(near))
             values.append(np.full(len(places[-1]), kink.value))
             if kink.jumps:
-                self.jump_reach = max(self.jump_reach, reach[near].max(initial=0.0))
+                self.jump_reach = max(self.jump_reach, reach.max(initial=0.0))
         self._places, self._kinks = np.concatenate(places), np.concatenate(values)
         self._above = forward.reserve[self._places] > self._kinks
         self.count = len(self._places)
@@ -116,9 +121,12 @@ class Doubts:
     def seen_in(self, actual: Tensors) -> tuple[np.ndarray, np.ndarray]:
         """(which elements the candidate's results show on the other side, which they do not show)"""
         network, shown = self._forward.network, np.full(first_plane(self._forward).shape, np.nan)
+        is_relu = network.cell == "relu" and network.activations is None
         if "reserve" in actual:
             shown = actual["reserve"][: network.num_layers]
-        elif "y" in actual and network.cell == "relu" and network.activations is None:
+            if is_relu and "workspace" in actual:  # What was rounded to 0 shows its side in its gradient.
+                shown = np.where(shown == 0, np.where(actual["workspace"] == 0, -1.0, 1.0), shown)
+        elif "y" in actual and is_relu:
             # Where the gradient passes at 0, an output of 0 does not tell.
             shown[-1] = np.where(actual["y"][0] > 0, actual["y"][0], np.nan if self._passes_zero else -1.0)
         values = shown.reshape(-1)[self._places]

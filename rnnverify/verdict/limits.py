@@ -118,12 +118,6 @@ class Limits:
         """`settled` says that there are twins enough to tell how much their blocks' errors scatter."""
         return self._call(name, actual, settled, _NONE_3D, _NONE_2D)
 
-    def own_scores(self, name: str, actual: np.ndarray, index: Any) -> Any:
-        expected, precision = self.expected[name][index], self.precision
-        stored = np.maximum(precision.roundoff * np.abs(expected), precision.least)
-        deviation = np.maximum(np.sqrt(self.variance(name, index)), stored)
-        return np.abs(actual[index] - expected) / (precision.gain * ELEMENT_DEVIATIONS * deviation)
-
     def details(self, name: str, actual: np.ndarray) -> Scores:
         limits, blocks = np.zeros(actual.shape), np.zeros((len(actual), len(self._edges[name]) - 1))
         return Scores(self._call(name, actual, True, limits, blocks), limits, blocks)

@@ -1,20 +1,19 @@
 """The first wrong place in the order of computation."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from rnnverify.cases.case import Case
-from rnnverify.layouts.buffers import row_layout, slot_view
+from rnnverify.layouts.buffers import plane_shape, row_layout, slot_view
 from rnnverify.network import Network
 from rnnverify.verdict.comparison import FAINT, Comparison, Excess
 from rnnverify.verdict.coordinates import pass_of, place_of
 from rnnverify.verdict.findings import Place
+from rnnverify.verdict.own_scores import SUSPECT, Marks, OwnScores
 from rnnverify.verdict.reference import FORWARD
 
-Wrong = dict[str, np.ndarray]
-# An error may start a little under the limit and grow past it. Correct results stay well below this.
-_SUSPECT = 0.75
 _BUFFERS = ("reserve", "workspace")
 
 
@@ -25,13 +24,13 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
         return None
     earliest = wrong.keys() & set(FORWARD) or set(wrong)
     is_faint = all(_is_faint(comparison.excesses[name]) for name in earliest)
-    if is_faint and not earliest & {*_BUFFERS, "dropped"}:
-        wrong |= _hidden_suspects(comparison, returned)
-    if any(name in FORWARD for name in wrong):
-        buffer, place = "reserve", _in_buffer(case, "reserve", wrong) or _in_forward_outputs(case, wrong)
-    else:
-        buffer, place = "workspace", _in_buffer(case, "workspace", wrong) or _in_gradients(case, wrong)
-    place = _earlier_in_unit(case, place, comparison, returned)
+    place, buffers = _first_place(case, wrong), [name for name in _BUFFERS if name in returned]
+    if buffers and comparison.own_scores is not None:
+        for regions in _origins(case, place, buffers) if is_faint else ():
+            for name, marks in comparison.own_scores.standing_out(regions).items():
+                wrong[name] = marks | wrong.get(name, False)
+        place = _earlier_in_unit(case, _first_place(case, wrong), comparison.own_scores, buffers)
+    buffer = "reserve" if place.pass_name == "forward" else "workspace"
     single = case.network.num_layers == 1 and case.network.gates == 1 and place.slot == "y"
     may_hide = is_faint and not place.slot.startswith((*_BUFFERS, "dropped"))
     exact = (buffer in returned and not may_hide) or place.pass_name == "backward_weights" or single
@@ -45,7 +44,7 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
 
 def _suspects(excess: Excess) -> np.ndarray:
     """Where only a block's rms is over its limit, no element stands out: take the worst ones."""
-    return excess.scores >= min(_SUSPECT, excess.scores.max() * _SUSPECT)
+    return excess.scores >= min(SUSPECT, excess.scores.max() * SUSPECT)
 
 
 def _is_faint(excess: Excess) -> bool:
@@ -53,31 +52,57 @@ def _is_faint(excess: Excess) -> bool:
     return bool(np.abs(excess.actual - excess.expected).max() < FAINT * excess.limits.max())
 
 
-def _hidden_suspects(comparison: Comparison, returned: set[str]) -> Wrong:
-    """The elements of the buffers that stand out most by their own variance, if any do."""
-    scores = {name: comparison.own_scores(name, ...) for name in _BUFFERS if name in returned}
-    worst = max((values.max(initial=0.0) for values in scores.values()), default=0.0)
-    marks = {name: values >= max(_SUSPECT * min(worst, 1), 0.5) for name, values in scores.items()}
-    return {name: found for name, found in marks.items() if found.any()}
+def _first_place(case: Case, wrong: Marks) -> Place:
+    if any(name in FORWARD for name in wrong):
+        return _in_buffer(case, "reserve", wrong) or _in_forward_outputs(case, wrong)
+    return _in_buffer(case, "workspace", wrong) or _in_gradients(case, wrong)
 
 
-def _earlier_in_unit(case: Case, place: Place, comparison: Comparison, returned: set[str]) -> Place:
-    """An error may be under its block's limit where it starts, and show only in what is computed from it."""
+def _origins(case: Case, place: Place, buffers: list[str]) -> Iterator[Marks]:
+    """Regions where an error that shows here can have started. The smaller one is, the less chance hides."""
     network, batch = case.network, case.sequences
-    shown_in, _, shown_slot = place.slot.partition(".")
-    if shown_in not in _BUFFERS or shown_slot not in getattr(row_layout(network), shown_in):
-        return place
-    if shown_slot == "projected" or place.layer is None or place.step is None:
-        return place
-    row = int(batch.step_starts[place.step] + np.flatnonzero(batch.order == place.sequence)[0])
-    for buffer in (name for name in _BUFFERS if name in returned):
+    layers, rows, width = plane_shape(network, batch.rows)
+    shapes = {name: ((2 if name == "reserve" else 1) * layers, rows, width) for name in buffers}
+    in_sequence = (
+        np.bool_(True) if place.sequence is None else (batch.row_sequences == place.sequence)[:, None]
+    )
+    yield {name: np.broadcast_to(in_sequence, shape) for name, shape in shapes.items()}
+    if place.pass_name == "backward_weights" and place.slot != "dw.projection":
+        in_unit = {name: np.zeros(shape, bool) for name, shape in shapes.items()}
+        for buffer, outer, column in _values_of_unit(network, place, buffers):
+            in_unit[buffer][outer, :, column] = True
+        yield in_unit
+
+
+def _values_of_unit(network: Network, place: Place, buffers: list[str]) -> Iterator[tuple[str, int, int]]:
+    """The buffer, first index and column of each, in the order of computation."""
+    for buffer in buffers:
         for name, gate in (stage for stage in _stages(network, buffer) if stage[0] != "projected"):
-            outer, columns = _columns(network, buffer, name, gate, place.layer, place.direction or 0)
-            index = (outer, row, int(columns[place.unit]))
-            earlier = place_of(case, buffer, index)
-            if earlier == place or comparison.own_scores(buffer, index) >= _SUSPECT:
-                return earlier
+            outer, columns = _columns(network, buffer, name, gate, place.layer or 0, place.direction or 0)
+            yield buffer, outer, int(columns[place.unit])
+
+
+def _earlier_in_unit(case: Case, place: Place, scores: OwnScores, buffers: list[str]) -> Place:
+    """An error may be under its block's limit where it starts, and show only in what is computed from it."""
+    network, rows = case.network, np.flatnonzero(case.sequences.row_sequences == place.sequence)
+    if not _is_of_a_unit(network, place) or not len(rows):
+        return place
+    last_step = 0 if network.runs_in_reverse(place.direction or 0) else -1
+    row = int(rows[last_step if place.step is None else place.step])
+    so_far = [name for name in buffers if name == "reserve" or place.pass_name != "forward"]
+    for buffer, outer, column in _values_of_unit(network, place, so_far):
+        earlier = place_of(case, buffer, (outer, row, column))
+        if earlier == place or scores.at(buffer, (outer, row, column)) >= SUSPECT:
+            return earlier
     return place
+
+
+def _is_of_a_unit(network: Network, place: Place) -> bool:
+    """Whether the place holds one of the values that a unit computes in a step, or a copy of one."""
+    if place.slot in ("y", "hy", "dropped"):
+        return not network.proj_size
+    buffer, _, slot = place.slot.partition(".")
+    return place.slot == "cy" or (buffer in _BUFFERS and slot not in ("", "projected"))
 
 
 def _columns(
@@ -120,7 +145,7 @@ def _first_row(case: Case, wrong_rows: np.ndarray, direction: int, backward: boo
     return int(rows[_turns(case, direction, backward)[rows].argmin()])
 
 
-def _in_buffer(case: Case, buffer: str, wrong: Wrong) -> Place | None:
+def _in_buffer(case: Case, buffer: str, wrong: Marks) -> Place | None:
     network, backward, layers = case.network, buffer == "workspace", case.network.num_layers
     for layer in reversed(range(layers)) if backward else range(layers):
         for direction in range(network.directions if buffer in wrong else 0):
@@ -144,7 +169,7 @@ def _first(case: Case, name: str, marks: np.ndarray, outer: int | None = None) -
     return place_of(case, name, (outer, *np.argwhere(marks[outer])[0]))
 
 
-def _in_forward_outputs(case: Case, wrong: Wrong) -> Place:
+def _in_forward_outputs(case: Case, wrong: Marks) -> Place:
     network = case.network
     states = [_first(case, name, wrong[name]) for name in ("cy", "hy") if name in wrong]
     lowest = min(states, key=lambda place: (place.layer, place.direction), default=None)
@@ -158,7 +183,7 @@ def _in_forward_outputs(case: Case, wrong: Wrong) -> Place:
     )
 
 
-def _in_gradients(case: Case, wrong: Wrong) -> Place:
+def _in_gradients(case: Case, wrong: Marks) -> Place:
     """The highest layer with a wrong gradient; dx can add the step only for the lowest."""
     places = [
         _first(case, name, wrong[name], int(outer))

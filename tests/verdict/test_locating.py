@@ -5,55 +5,8 @@ import pytest
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
-from benchmarks.planted.model import Style, candidate
-
-WITH_BUFFERS = Style(returns_buffers=True)
-SLOTS = {
-    "lstm": "reserve.pre_activations reserve.gates reserve.cell reserve.activated_cell reserve.hidden "
-    "workspace.hidden workspace.cell workspace.gates",
-    "gru": "reserve.pre_activations reserve.gates reserve.recurrent_term reserve.hidden "
-    "workspace.hidden workspace.gates",
-    "tanh": "reserve.pre_activations reserve.hidden workspace.gates",
-    "relu": "reserve.pre_activations reserve.hidden workspace.gates",
-}
-
-
-def plant(case, choices, size):
-    """A kernel that is `size` off at one random place, and that place."""
-    network = case.network
-    slot = choices.choice(SLOTS[network.cell].split())
-    layer, direction = choices.randrange(network.num_layers), choices.randrange(network.directions)
-    row = choices.randrange(case.sequences.rows)
-    step, sequence = int(case.sequences.row_steps[row]), int(case.sequences.row_sequences[row])
-    gate, unit = choices.randrange(network.gates), choices.randrange(network.hidden_size)
-    by_gate = slot.endswith(("gates", "pre_activations"))
-
-    def change(value, model):
-        if (model.layer, model.direction, model.step) == (layer, direction, step):
-            value = value.copy()
-            index = (sequence, gate, unit) if by_gate else (sequence, unit)
-            value[index] += size * (1 + abs(value[index]))
-        return value
-
-    letter = network.gate_names[gate] if by_gate and network.gates > 1 else None
-    pass_name = "forward" if slot.startswith("reserve") else "backward_data"
-    place = (pass_name, layer, direction, step, sequence, letter, unit, slot)
-    return candidate("planted", {slot: change}, WITH_BUFFERS), place
-
-
-def as_tuple(place):
-    return tuple(
-        getattr(place, name)
-        for name in ("pass_name", "layer", "direction", "step", "sequence", "gate", "unit", "slot")
-    )
-
-
-def training_cases(dtype):
-    return [
-        case.replace(calls=1)
-        for case in rv.grid("standard", dtype=dtype)
-        if case.training and case.sequences.rows
-    ]
+from benchmarks.planted.model import candidate
+from benchmarks.planted.one_place import WITH_BUFFERS, Spot, random_spot, training_cases, wrong_at
 
 
 @pytest.mark.parametrize(
@@ -64,24 +17,48 @@ def test_a_fault_at_one_place_is_named(dtype, size):
     choices, cases = random.Random(5), training_cases(dtype)
     failed = 0
     for case in cases:
-        kernel, place = plant(case, choices, size)
-        report = rv.verify(kernel, case, shrink=False)
+        spot = random_spot(case, choices)
+        report = rv.verify(wrong_at(case, spot, size), case, shrink=False)
         if report.status == "fail":
             failed += 1
-            assert as_tuple(report.place) == place, report
+            assert Spot.of(report.place) == spot, report
             assert report.place.exact
     assert failed > 0.9 * len(cases)
 
 
-def test_a_small_fault_that_only_wakes_a_dead_output_is_traced_to_the_reserve():
-    def change(value, model):
-        return value + 0.003 * (1 + abs(value)) * (np.arange(8)[:, None] == 7) * (
-            (model.layer, model.step) == (1, 0)
-        )
-
-    kernel = candidate("planted", {"reserve.hidden": change}, WITH_BUFFERS)
-    report = rv.verify(kernel, "relu-i21-h1-l3-f16-len5.4.4.3.3.2.1.1-final", shrink=False)
-    assert as_tuple(report.place) == ("forward", 1, 0, 0, 7, None, 0, "reserve.hidden")
+@pytest.mark.parametrize(
+    ("text", "size", "where"),
+    [
+        # Under every limit of the forward pass, and over one of the backward pass.
+        ("gru-i16-h1-l3-bi-f16-len3.5.3-saturating",
+         0.003, (0, 0, 1, 1, None, 0, "reserve.hidden")),
+        ("lstm-i7-h1-l3-bi-f16-packed-len5.3.3-no_cx+cy-saturating-seed600",
+         0.0048, (2, 0, 4, 0, None, 0, "reserve.cell")),
+        # It turns on a relu, which shows in the next layer, in `dropped`, in hy, and in the gradient.
+        ("relu-i21-h1-l3-f16-len5.4.4.3.3.2.1.1-final",
+         0.003, (1, 0, 0, 7, None, 0, "reserve.hidden")),
+        ("relu-i16-h16-l3-skip-drop0.25-bf16-b8-t1-final-seed307",
+         0.027, (1, 0, 0, 7, None, 5, "reserve.hidden")),
+        ("relu-i7-h7-l2-bi-skip-f16-b3-t5-saturating-seed218",
+         0.008, (0, 0, 4, 1, None, 4, "reserve.hidden")),
+        ("relu-i1-h16-bi-f16-batch_major-b8-t5-seed683",
+         0.0023, (0, 1, 3, 0, None, 13, "reserve.hidden")),
+        # Over a limit only in dw.
+        ("lstm-i5-h96-l2-bi-bf16-len3.1-seed299384",
+         0.0128, (0, 1, 2, 0, None, 9, "reserve.activated_cell")),
+        # A step earlier, a pre-activation is rightly rounded to 0.
+        ("relu-i9-h255-bi-bf16-b3-t4-seed175135",
+         0.958, (0, 1, 3, 0, None, 168, "workspace.gates")),
+        # A gradient that should be 0, which shows only in dhx.
+        ("relu-i1-h1-l2-bi-skip-f16-batch_major-len12.0.1-seed162",
+         0.0018, (0, 0, 0, 2, None, 0, "workspace.gates")),
+    ],
+)  # fmt: skip
+def test_a_fault_barely_above_rounding_is_traced_to_where_it_starts(text, size, where):
+    case = rv.Case.parse(text)
+    spot = Spot("forward" if where[-1].startswith("reserve") else "backward_data", *where)
+    report = rv.verify(wrong_at(case, spot, size), case, shrink=False)
+    assert report.status == "fail" and Spot.of(report.place) == spot
 
 
 def test_outputs_alone_give_the_step_in_the_last_layer():
@@ -116,7 +93,7 @@ def test_outputs_alone_give_the_lowest_wrong_layer_forward_and_the_highest_backw
 
 def test_a_wrong_weight_gradient_is_placed_in_its_matrix():
     report = rv.verify(FAULTS["one_wrong_element_of_dw"].candidate(), "lstm-i3-h6-l2-len4.2", shrink=False)
-    assert as_tuple(report.place) == ("backward_weights", 0, 0, None, None, "i", 3, "dw.recurrent_matrix")
+    assert Spot.of(report.place) == ("backward_weights", 0, 0, None, None, "i", 3, "dw.recurrent_matrix")
     assert report.place.remark == "column 2"
 
 
