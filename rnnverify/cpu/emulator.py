@@ -9,7 +9,6 @@ from rnnverify import xorwow
 from rnnverify.compiling import host_entry
 from rnnverify.cpu import backward_data, backward_weights, dropout, forward, rounding
 from rnnverify.engine import Problem
-from rnnverify.layouts import state_shapes
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, row_layout
 from rnnverify.layouts.descriptor import describe, weight_offsets
 from rnnverify.network import Network
@@ -106,7 +105,7 @@ def _states(
     """Zeros stand in for absent states; a cell without c gets states of width 0."""
     network = problem.network
     if hidden is None:
-        hidden = np.zeros(state_shapes(network, problem.batch.size)[0], problem.w.dtype)
+        hidden = np.zeros(network.state_shapes(problem.batch.size)[0], problem.w.dtype)
     if cell is None:
         cell = np.zeros((*hidden.shape[:2], network.hidden_size * network.has_cell_state), hidden.dtype)
     return hidden, cell

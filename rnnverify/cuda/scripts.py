@@ -57,7 +57,7 @@ class _Recorder(Launcher):
         super().__init__(problem.network, problem.batch, problem.working_dtype, None, job)
         self.outline, self._plan = outline, plan
         self.actions: list[Action] = []
-        self._packed: int | None = None
+        self._offsets: tuple[int, int] | None = None  # Of the packed weights and the mailbox.
 
     def multiply(self, _: Any, out: Matrix, left: Matrix, right: Matrix, sizes: Sizes, adds: bool) -> None:
         working = self._working
@@ -87,9 +87,9 @@ class _Recorder(Launcher):
         if tiling.exchange == MAILBOX:
             places = sizes.directions * sizes.longest * sizes.batch
             mailbox_bytes = places * vector_length(tiling) * sizes.itemsize
-        if self._packed is None:
-            self._packed, self._mailbox = self._pack_weights(tiling), self._take_scratch(mailbox_bytes)
-        packed, mailbox, kernel = self._packed, self._mailbox, resident_kernel(self._network, sizes, tiling)
+        if self._offsets is None:
+            self._offsets = self._pack_weights(tiling), self._take_scratch(mailbox_bytes)
+        (packed, mailbox), kernel = self._offsets, resident_kernel(self._network, sizes, tiling)
         shape = Launch(
             tiling.members * sizes.directions * teams,
             tiling.threads,
