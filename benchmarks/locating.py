@@ -1,6 +1,6 @@
 """How often a report names the place of a fault that is planted in one value, with the buffers returned.
 
-Sizes are drawn evenly in their logarithm, from two roundings up: small faults are the hard ones to place.
+Sizes are drawn evenly in their logarithm, from just above rounding: small faults are the hard ones to place.
 """
 
 import random
