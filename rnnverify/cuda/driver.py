@@ -79,19 +79,13 @@ class _Parameters(threading.local):
         self._values = np.zeros(_MAX_PARAMETERS, np.int64)
         self._pointers = self._values.ctypes.data + 8 * np.arange(_MAX_PARAMETERS)
         self._address = self._pointers.ctypes.data
-        self._first: Any = None
 
     def load(self, *arguments: Any) -> int:
         """Arguments are whole numbers or tuples of them. Gives the address of the list."""
-        first, start = arguments[0], 0
-        if first is self._first:  # A pass's launches all start with its job.
-            arguments, start = arguments[1:], len(first)
         numbers: list[int] = []
         for argument in arguments:
             numbers += argument if isinstance(argument, tuple) else (argument,)
-        self._first = None
-        _packer(len(numbers))(self._values, 8 * start, *numbers)
-        self._first = first if isinstance(first, tuple) else None
+        _packer(len(numbers))(self._values, 0, *numbers)
         return self._address
 
 

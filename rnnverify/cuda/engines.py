@@ -25,7 +25,7 @@ def _space_for(x: Any) -> Any:
     library = library_of(x)
     if library is not None:
         return _on_device("spaces").DeviceSpace(library)
-    own_memory = Library(get_device())
+    own_memory = Library(get_device())  # First, since it says what is missing where the import would fail.
     return _on_device("spaces").UploadSpace(own_memory)
 
 

@@ -82,9 +82,13 @@ def unseeded(network: Network) -> Network:
     return replace(network, dropout_seed=0) if network.dropout_seed else network
 
 
+def network_tables(network: Network) -> tuple[np.ndarray, ...]:
+    return describe(network), weight_offsets(network)
+
+
 def fixed_tables(network: Network, batch: Batch) -> tuple[np.ndarray, ...]:
     """`TABLES`, but for the generators."""
-    return describe(network), weight_offsets(network), sequence_table(batch)
+    return *network_tables(network), sequence_table(batch)
 
 
 def scratch_sizes(problem: Problem) -> tuple[int, int, int, int]:

@@ -38,7 +38,7 @@ def outline_of(name: str, problem: Problem) -> Outline:
     network, batch = job.unseeded(problem.network), problem.batch
     *sizes, sums = job.scratch_sizes(problem)
     *scratch, end = accumulate((aligned(size * problem.working_dtype.itemsize) for size in sizes), initial=0)
-    tables = accumulate((table.nbytes for table in job.fixed_tables(network, batch)[:-1]), initial=0)
+    tables = accumulate((table.nbytes for table in job.network_tables(network)), initial=0)
     return Outline(
         job.numbers(problem),
         (network, batch),

@@ -1,5 +1,6 @@
 """The four passes as users call them. Compiled code checks no bounds, so everything is checked here."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -240,9 +241,8 @@ def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
 def _sequence_elements(network: Network, batch: Batch) -> int:
     """One pass's sequences and states, in the caller's layout and in working form."""
     widths = network.input_size + 2 * network.output_width
-    states = 4 * network.num_layers * network.directions * network.hidden_size
-    padded_rows = batch.rows if batch.layout == "packed" else batch.steps * batch.size
-    return (batch.rows + padded_rows // 2) * widths + states * batch.size
+    states = 4 * math.prod(network.state_shapes(batch.size)[1])
+    return batch.rows * widths + math.prod(batch.shape(widths)) // 2 + states
 
 
 def _forward_elements(network: Network, batch: Batch, training: bool) -> int:

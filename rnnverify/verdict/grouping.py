@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rnnverify.cases.case import Case
 from rnnverify.network import VARIANTS
@@ -25,7 +26,14 @@ _STRAY_SHARE = 0.25
 _BY_CHANCE = 0.05
 # So does one that nearly all of a group have, if few of the other cases do.
 _NEARLY_ALL, _STANDS_OUT = 0.9, 0.6
-_MATCHES = "; it matches "
+
+
+class _Cause(NamedTuple):
+    symptom: str
+    explanation: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.symptom}; it matches {self.explanation}" if self.explanation else self.symptom
 
 
 @dataclass(frozen=True)
@@ -109,30 +117,28 @@ def group_failures(reports: Sequence[Report]) -> list[Group]:
     # A sample is enough to tell what is common.
     background = [_traits(report.case) for report in reports[:: len(reports) // 5000 + 1]]
     causes = [cause for text, members in by_symptom.items() for cause in _by_explanation(text, members)]
-    groups: list[tuple[str, list[Report], set[str]]] = []
-    for cause, members in sorted(causes, key=lambda item: (-len(item[1]), item[0])):
+    groups: list[tuple[_Cause, list[Report], set[str]]] = []
+    for cause, members in sorted(causes, key=lambda item: (-len(item[1]), str(item[0]))):
         traits = set.intersection(*(_traits(report.case) for report in members))
         for other_cause, others, shared in groups:
-            explained_alike = (
-                _MATCHES in cause and cause.partition(_MATCHES)[2] == other_cause.partition(_MATCHES)[2]
-            )
+            explained_alike = cause.explanation and cause.explanation == other_cause.explanation
             if explained_alike or (shared <= traits and _may_be_strays(cause, members, other_cause, others)):
                 others += members
                 break
         else:
             groups.append((cause, members, traits))
     return [
-        Group(tuple(sorted(members, key=_size)), cause, _shared(members, background))
+        Group(tuple(sorted(members, key=_size)), str(cause), _shared(members, background))
         for cause, members, _ in groups
     ]
 
 
-def _may_be_strays(cause: str, members: list[Report], other_cause: str, others: list[Report]) -> bool:
+def _may_be_strays(cause: _Cause, members: list[Report], other_cause: _Cause, others: list[Report]) -> bool:
     """A fault shows in its own pass or a later one, unless the earlier failure is a faint one."""
-    numeric, other = list(map(_wrong, _PASSES)), other_cause.partition(_MATCHES)[0]
-    if len(members) > _STRAY_SHARE * len(others) or cause not in numeric or other not in numeric:
+    numeric, own, other = list(map(_wrong, _PASSES)), cause.symptom, other_cause.symptom
+    if len(members) > _STRAY_SHARE * len(others) or cause.explanation or not {own, other} <= set(numeric):
         return False
-    return numeric.index(cause) >= numeric.index(other) or all(r.score < FAINT for r in members)
+    return numeric.index(own) >= numeric.index(other) or all(r.score < FAINT for r in members)
 
 
 def _shared(members: list[Report], background: list[set[str]]) -> tuple[str, ...]:
@@ -145,13 +151,13 @@ def _shared(members: list[Report], background: list[set[str]]) -> tuple[str, ...
     )
 
 
-def _by_explanation(text: str, members: list[Report]) -> list[tuple[str, list[Report]]]:
+def _by_explanation(text: str, members: list[Report]) -> list[tuple[_Cause, list[Report]]]:
     """One mistake can match several readings on tiny cases, so only an explanation of many splits a group."""
     counts = Counter(report.explanation for report in members if report.explanation)
     major = [name for name, count in counts.most_common() if count >= _STRAY_SHARE * len(members)]
-    groups = [(text + _MATCHES + name, [r for r in members if r.explanation == name]) for name in major]
+    groups = [(_Cause(text, name), [r for r in members if r.explanation == name]) for name in major]
     rest = [report for report in members if report.explanation not in major]
-    return groups + ([(text, rest)] if rest else [])
+    return groups + ([(_Cause(text), rest)] if rest else [])
 
 
 def _telling(shares: dict[str, float], count: int, background: list[set[str]]) -> list[str]:

@@ -26,10 +26,12 @@ def locate(case: Case, comparison: Comparison, returned: set[str]) -> Place | No
     is_faint = all(_is_faint(comparison.excesses[name]) for name in earliest)
     place, buffers = _first_place(case, wrong), [name for name in _BUFFERS if name in returned]
     if buffers and comparison.own_scores is not None:
-        for regions in _origins(case, place, buffers) if is_faint else ():
-            for name, marks in comparison.own_scores.standing_out(regions).items():
-                wrong[name] = marks | wrong.get(name, False)
-        place = _earlier_in_unit(case, _first_place(case, wrong), comparison.own_scores, buffers)
+        if is_faint:
+            for regions in _origins(case, place, buffers):
+                for name, marks in comparison.own_scores.standing_out(regions).items():
+                    wrong[name] = marks | wrong.get(name, False)
+            place = _first_place(case, wrong)
+        place = _earlier_in_unit(case, place, comparison.own_scores, buffers)
     buffer = "reserve" if place.pass_name == "forward" else "workspace"
     single = case.network.num_layers == 1 and case.network.gates == 1 and place.slot == "y"
     may_hide = is_faint and not place.slot.startswith((*_BUFFERS, "dropped"))
