@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from rnnverify import checks
 from rnnverify.conventions import Convention
+from rnnverify.support import checks
 
 # Each function's parameters and their defaults; None where one must be given.
 PARAMETERS: dict[str, dict[str, float | None]] = {

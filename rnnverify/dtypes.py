@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
+from rnnverify.support import checks
 
 SHORT_NAMES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 

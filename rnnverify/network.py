@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.activations import Activation
 from rnnverify.conventions import CONVENTIONS, Convention
+from rnnverify.support import checks
 
 GATE_NAMES = {"relu": ("h",), "tanh": ("h",), "lstm": ("i", "f", "o", "g"), "gru": ("z", "r", "n")}
 CELLS = tuple(GATE_NAMES)

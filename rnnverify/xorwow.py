@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from rnnverify import checks
-from rnnverify.compiling import host_entry
+from rnnverify.support import checks
+from rnnverify.support.compiling import host_entry
 
 COUNTER_STEP = 362437
 _SUBSEQUENCE_DOUBLINGS = 67

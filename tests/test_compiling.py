@@ -5,7 +5,7 @@ import sys
 PROGRAM = """
 import rnnverify as rv
 from rnnverify.cases.data import _fill
-from rnnverify.compiling import host_entry
+from rnnverify.support.compiling import host_entry
 
 case = rv.Case.parse("gru-i2-h3-len2")
 print("ready", flush=True)

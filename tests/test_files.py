@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from rnnverify.files import read_text, write_whole
+from rnnverify.support.files import read_text, write_whole
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from rnnverify import memory
+from rnnverify.support import memory
 
 
 @pytest.mark.parametrize(

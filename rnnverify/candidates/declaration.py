@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.cases.axes import AXIS_DEFAULTS
 from rnnverify.cases.case import OUTPUTS, Case
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.dtypes import dtype_name
 from rnnverify.layouts import LAYOUTS
 from rnnverify.network import CELLS, GATE_NAMES, VARIANTS, Network
+from rnnverify.support import checks
 
 WEIGHT_FORMS = ("flat", "torch", "onnx")
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.candidates.loading import load_object
 from rnnverify.candidates.protocol import Candidate, candidate
+from rnnverify.support import checks
 
 # Each names a function that builds the candidate, so that only its own libraries are loaded.
 BUILT_IN = {

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
-from rnnverify.arrays import to_numpy
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate, Unsupported
 from rnnverify.cases.case import Case, as_case
@@ -18,6 +16,8 @@ from rnnverify.layouts import to_onnx
 from rnnverify.network import VARIANTS
 from rnnverify.onnx import schema
 from rnnverify.onnx.attributes import write_attributes
+from rnnverify.support import checks
+from rnnverify.support.arrays import to_numpy
 
 # The first opsets with the layout attribute and with bfloat16.
 _OPSET, _BFLOAT16_OPSET = 14, 22

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
+from rnnverify.support import checks
 
 Function = Callable[[Case, Inputs], Mapping[str, Any]]
 

@@ -10,7 +10,6 @@ from numbers import Integral
 from types import NoneType
 from typing import Any
 
-from rnnverify import checks, memory
 from rnnverify.activations import Activation
 from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
 from rnnverify.cases.covering import Rule, covering_rows, require_coverable
@@ -18,6 +17,7 @@ from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.cases.strings import MAX_BATCH
 from rnnverify.dtypes import dtype_name
 from rnnverify.network import DEFAULT_ACTIVATIONS
+from rnnverify.support import checks, memory
 
 # Each is True when the state, and its gradient, take part.
 STATES = ("hx", "cx", "hy", "cy")

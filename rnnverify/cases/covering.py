@@ -7,7 +7,7 @@ from typing import Any
 
 from covertable.main import Controller
 
-from rnnverify.memory import TooLarge
+from rnnverify.support.memory import TooLarge
 
 Rule = tuple[tuple[str, ...], Callable[..., bool]]
 _MAX_COMBINATIONS = 500_000

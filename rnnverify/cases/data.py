@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import memory
 from rnnverify.cases.case import Case
-from rnnverify.compiling import host_entry
 from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.layouts import weight_layout
 from rnnverify.network import Network
+from rnnverify.support import memory
+from rnnverify.support.compiling import host_entry
 
 # Plainly wrong if read, yet finite in float16 after a product: a kernel that masks computes 0 * poison.
 POISON = 300.0

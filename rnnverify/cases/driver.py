@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rnnverify import checks
 from rnnverify.cases.case import Case
 from rnnverify.cases.strings import MAX_BATCH
 from rnnverify.layouts import LAYOUTS
 from rnnverify.network import CELLS, Network
+from rnnverify.support import checks
 
 COMMANDS = {"rnn_seq": "float32", "rnn_seqfp16": "float16"}
 # Long name: (short name, default). None marks a flag that does not change the case.

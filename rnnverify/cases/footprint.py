@@ -2,9 +2,9 @@
 
 import math
 
-from rnnverify import memory
 from rnnverify.cases.case import Case
 from rnnverify.layouts import state_shapes, workspace_size
+from rnnverify.support import memory
 
 # The candidate's results, the reference, a twin and the twins' errors, all in float64.
 _BYTES_PER_ELEMENT = 7 * 8

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.cases import onnx_grids, stock
 from rnnverify.cases.axes import AXES, STATES, Axes, axis_values
 from rnnverify.cases.case import Case
+from rnnverify.support import checks
 
 GRIDS: dict[str, Callable[[], list[Axes]]] = {
     "smoke": stock.smoke,

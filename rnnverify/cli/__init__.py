@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from rnnverify import checks
-from rnnverify.text import printable
+from rnnverify.support import checks
+from rnnverify.support.text import printable
 
 # Each loads on first use, so that one command does not pay for the libraries of another.
 _COMMANDS = {

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 import rnnverify
-from rnnverify import checks
 from rnnverify.candidates.lookup import BUILT_IN, as_candidate
 from rnnverify.cases import footprint
 from rnnverify.cases.grids import GRIDS
@@ -18,11 +17,12 @@ from rnnverify.report import terminal
 from rnnverify.report.defaults import MAX_INCONCLUSIVE, TIMEOUT
 from rnnverify.report.known import read_known_failures
 from rnnverify.report.writing import ReportFiles
+from rnnverify.support import checks
+from rnnverify.support.text import printable
 from rnnverify.sweep import machine
 from rnnverify.sweep.rounds import Sweep
 from rnnverify.sweep.selection import Selection
 from rnnverify.sweep.shards import Shard, plan_digest
-from rnnverify.text import printable
 from rnnverify.verdict.verify import verify_many
 
 _MAX_WORKERS = 1024

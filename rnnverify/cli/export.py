@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cli.declaring import declaration_options, declared, storage_option
 from rnnverify.exchange import export
 from rnnverify.report import terminal
+from rnnverify.support import checks
+from rnnverify.support.text import printable
 from rnnverify.sweep.selection import Selection, listed
-from rnnverify.text import printable
 
 _FEATURES = ("bidirectional", "ragged", "empty_sequences", "dropout", "skip_input", "states_5d")
 

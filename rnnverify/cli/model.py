@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rnnverify import checks
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.strings import MAX_BATCH
 from rnnverify.cli.options import finish, report_options, rule_options
-from rnnverify.memory import TooLarge
 from rnnverify.report.run import Run
 from rnnverify.report.writing import ReportFiles
-from rnnverify.text import printable
+from rnnverify.support import checks
+from rnnverify.support.memory import TooLarge
+from rnnverify.support.text import printable
 from rnnverify.verdict.findings import Report
 from rnnverify.verdict.verify import verify
 

@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 
 from rnnverify import xorwow
-from rnnverify.compiling import host_entry
 from rnnverify.cpu import backward_data, backward_weights, dropout, forward, rounding
 from rnnverify.engine import Problem
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, row_layout
 from rnnverify.layouts.descriptor import describe, weight_offsets
 from rnnverify.network import Network
+from rnnverify.support.compiling import host_entry
 
 # Rows whose input side inference computes in one product: enough for BLAS to reach its speed.
 _INFERENCE_WINDOW = 256

@@ -4,9 +4,9 @@ from typing import Any
 
 from numba import types
 
-from rnnverify.compiling import cached
 from rnnverify.cuda.kernels.entries import Kernel
 from rnnverify.cuda.kernels.gpu_primitives import cuda
+from rnnverify.support.compiling import cached
 
 
 def signature(kernel: Kernel) -> tuple[Any, ...]:

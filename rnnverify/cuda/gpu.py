@@ -12,12 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnverify import memory
 from rnnverify.cuda import blas, driver
 from rnnverify.cuda.devices import DeviceQueue, Launch, Properties
 from rnnverify.cuda.driver import api, checked
 from rnnverify.cuda.kernels.phases import Matrix, Sizes
 from rnnverify.cuda.queues import POISON, Memory
+from rnnverify.support import memory
 
 # Freed memory that the pool keeps, since mapping it again is slow.
 _POOL_KEEPS = 512 * 2**20

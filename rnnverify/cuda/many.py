@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks, xorwow
+from rnnverify import xorwow
 from rnnverify.cuda import job
 from rnnverify.cuda.passes import path_name
 from rnnverify.cuda.queues import HostQueue
@@ -19,6 +19,7 @@ from rnnverify.engine.front import (
     state_suffix,
     unload,
 )
+from rnnverify.support import checks
 
 Item = tuple[Any, dict[str, Any], str]
 Result = dict[str, Any]

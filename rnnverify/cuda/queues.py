@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numba
 import numpy as np
 
-from rnnverify import memory
-from rnnverify.compiling import cached
 from rnnverify.cuda.kernels import general
+from rnnverify.support import memory
+from rnnverify.support.compiling import cached
 
 # A NaN in every floating-point type, and no valid mask byte.
 POISON = 0xFF

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import memory
 from rnnverify.cuda.devices import DeviceQueue, Launch, Properties
 from rnnverify.cuda.kernels.entries import Kernel
 from rnnverify.cuda.kernels.gpu_primitives import cuda
 from rnnverify.cuda.kernels.phases import Matrix, Sizes
 from rnnverify.cuda.kernels.primitives import host_view
 from rnnverify.cuda.queues import POISON, HostQueue, Memory
+from rnnverify.support import memory
 
 # The simulator keeps the running kernel in a global.
 _ONE_LAUNCH = threading.Lock()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
 from rnnverify.dtypes import DTYPES, storage_name, working_dtype
 from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.engine.results import Gradients, Outputs, Run, Saved
@@ -16,6 +15,7 @@ from rnnverify.layouts import Batch, Reserve, Workspace, weight_layout
 from rnnverify.layouts.buffers import join_reserve, reserve_values, row_layout, workspace_size
 from rnnverify.layouts.sequences import checked_padding
 from rnnverify.network import Network, checked_network
+from rnnverify.support import checks
 
 
 class Engine:

@@ -4,10 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rnnverify import memory
-from rnnverify.arrays import to_numpy
 from rnnverify.dtypes import working_dtype
 from rnnverify.layouts import Batch
+from rnnverify.support import memory
+from rnnverify.support.arrays import to_numpy
 
 
 class Space(Protocol):

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks, memory
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases import footprint
 from rnnverify.cases.case import Case, as_case, as_cases
 from rnnverify.cpu.emulator import dropout_mask
 from rnnverify.exchange.manifest import NAME, STORAGES, CaseManifest, GridManifest
 from rnnverify.exchange.tensors import npz_bytes, raw_bytes
-from rnnverify.files import require_writable, write_whole
+from rnnverify.support import checks, memory
+from rnnverify.support.files import require_writable, write_whole
 from rnnverify.verdict.reference import expected
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases import footprint
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs, given_inputs
 from rnnverify.dtypes import DTYPES
 from rnnverify.exchange.tensors import Spec
-from rnnverify.files import read_text
 from rnnverify.layouts import reorder_gates, reserve_size, workspace_size
 from rnnverify.layouts.buffers import dropout_shape
-from rnnverify.memory import TooLarge
+from rnnverify.support import checks
+from rnnverify.support.files import read_text
+from rnnverify.support.memory import TooLarge
 
 NAME = "manifest.json"
 VERSION = 1

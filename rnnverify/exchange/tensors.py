@@ -11,8 +11,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from rnnverify import memory
 from rnnverify.dtypes import storage_name
+from rnnverify.support import memory
 
 _MAX_HEADER_BYTES = 2**14
 _DAMAGE = (

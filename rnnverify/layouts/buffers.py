@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks
-from rnnverify.arrays import to_numpy
 from rnnverify.dtypes import DTYPES, dtype_name
 from rnnverify.network import Network, checked_network
+from rnnverify.support import checks
+from rnnverify.support.arrays import to_numpy
 
 
 class Slot(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
-from rnnverify.arrays import to_numpy
 from rnnverify.layouts.weights import weight_layout
 from rnnverify.network import Network, checked_network
+from rnnverify.support import checks
+from rnnverify.support.arrays import to_numpy
 
 # Our gate at each of ONNX's places. Each order is its own inverse.
 ONNX_GATES = {"relu": [0], "tanh": [0], "lstm": [0, 2, 1, 3], "gru": [0, 1, 2]}

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks, memory
-from rnnverify.arrays import to_numpy
 from rnnverify.network import Network, checked_network
+from rnnverify.support import checks, memory
+from rnnverify.support.arrays import to_numpy
 
 # In the order of MIOpen's numbers 1, 2 and 3.
 LAYOUTS = ("packed", "seq_major", "batch_major")

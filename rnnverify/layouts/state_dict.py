@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
-from rnnverify.arrays import to_numpy
 from rnnverify.layouts.weights import Parameter, weight_layout
 from rnnverify.network import Network
+from rnnverify.support import checks
+from rnnverify.support.arrays import to_numpy
 
 # Our gate at each of PyTorch's places. Each order is its own inverse.
 TORCH_GATES = {"relu": [0], "tanh": [0], "lstm": [0, 1, 3, 2], "gru": [1, 0, 2]}

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks, memory
-from rnnverify.arrays import to_numpy
 from rnnverify.network import Network, checked_network
+from rnnverify.support import checks, memory
+from rnnverify.support.arrays import to_numpy
 
 KINDS = ("input_matrix", "recurrent_matrix", "input_bias", "recurrent_bias", "peephole", "projection")
 

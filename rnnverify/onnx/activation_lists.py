@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.activations import PARAMETERS, Activation
 from rnnverify.conventions import Convention
 from rnnverify.network import DEFAULT_ACTIVATIONS
+from rnnverify.support import checks
 
 _PARAMETER_NAMES = ("alpha", "beta")
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify import checks
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.layouts import from_onnx
 from rnnverify.network import DEFAULT_ACTIVATIONS, Network
 from rnnverify.onnx.activation_lists import read_activations, write_activations
 from rnnverify.onnx.schema import LAYOUTS, OPERATORS, WEIGHTS, op_type_of
+from rnnverify.support import checks
 
 _LISTS = ("activations", "activation_alpha", "activation_beta")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks, memory
+from rnnverify.support import checks, memory
 
 onnx = checks.import_extra("onnx", "onnx")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import memory
 from rnnverify.onnx.constants import NotConstant, Scope, onnx, subgraphs
 from rnnverify.onnx.functions import inline_functions
 from rnnverify.onnx.schema import OPERATORS
+from rnnverify.support import memory
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 # Other domains' relatives, such as onnxruntime's DynamicQuantizeLSTM, must not go unmentioned.

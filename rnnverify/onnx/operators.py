@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify import checks
 from rnnverify.engine import HOST
 from rnnverify.engine.front import adopt_sequences
 from rnnverify.layouts import Batch
 from rnnverify.onnx.attributes import read_layer
 from rnnverify.onnx.schema import OPERATORS, STATES, state_axes, tensor_shape, y_axes
+from rnnverify.support import checks
 
 _ENGINES = {"cpu": "rnnverify.cpu", "cuda": "rnnverify.cuda", "cuda-host": "rnnverify.cuda:host"}
 

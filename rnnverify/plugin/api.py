@@ -10,9 +10,9 @@ from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.case import Case
 from rnnverify.plugin import MARKER
 from rnnverify.plugin.checking import Checking
+from rnnverify.support.text import printable
 from rnnverify.sweep.machine import take_seat
 from rnnverify.sweep.selection import as_grid
-from rnnverify.text import printable
 from rnnverify.verdict.findings import Report
 from rnnverify.verdict.verify import verify
 

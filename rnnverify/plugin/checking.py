@@ -8,8 +8,8 @@ import pytest
 
 from rnnverify.plugin import MARKER, case_of
 from rnnverify.plugin.settings import Settings
+from rnnverify.support.text import printable
 from rnnverify.sweep.shards import plan_digest
-from rnnverify.text import printable
 
 if TYPE_CHECKING:
     from rnnverify.candidates.protocol import Candidate

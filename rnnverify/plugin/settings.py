@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from rnnverify import checks
+from rnnverify.support import checks
+from rnnverify.support.text import printable
 from rnnverify.sweep.machine import take_seat
 from rnnverify.sweep.shards import Shard
-from rnnverify.text import printable
 
 if TYPE_CHECKING:
     from rnnverify.report.known import KnownFailure, KnownFailures

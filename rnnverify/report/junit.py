@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rnnverify.report.run import Run
-from rnnverify.text import printable
+from rnnverify.support.text import printable
 
 _TAGS = {"fail": "failure", "error": "error"}
 

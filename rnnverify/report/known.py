@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from rnnverify.cases.case import Case
-from rnnverify.files import read_text
+from rnnverify.support.files import read_text
 from rnnverify.verdict.findings import Report
 
 _VERSION = "1"

@@ -11,7 +11,7 @@ import jinja2
 
 from rnnverify.report import terminal
 from rnnverify.report.run import Run, best_pictured
-from rnnverify.text import printable
+from rnnverify.support.text import printable
 from rnnverify.verdict.findings import HeatMap
 from rnnverify.verdict.grouping import options_of
 

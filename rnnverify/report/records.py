@@ -10,8 +10,8 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from rnnverify.cases.case import Case
-from rnnverify.files import read_text
 from rnnverify.report.run import Run
+from rnnverify.support.files import read_text
 from rnnverify.verdict.findings import STATUSES, Report
 
 FORMAT, VERSION = "rnnverify-report", 1

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from rnnverify.report.run import DETAILED_GROUPS, Run
-from rnnverify.text import printable
+from rnnverify.support.text import printable
 from rnnverify.verdict.grouping import Group
 
 OUTCOME_WORDS = {

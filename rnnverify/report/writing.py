@@ -3,8 +3,8 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
-from rnnverify.files import require_writable, write_whole
 from rnnverify.report.run import Run
+from rnnverify.support.files import require_writable, write_whole
 
 _RENDERERS = {"json": "records:run_as_json", "junit": "junit:run_as_junit", "html": "page:run_as_html"}
 

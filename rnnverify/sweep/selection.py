@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.fitting import Fitted, fit
 from rnnverify.candidates.loading import load_object
@@ -14,6 +13,7 @@ from rnnverify.cases.case import Case, as_cases
 from rnnverify.cases.grids import GRIDS
 from rnnverify.dtypes import DTYPES, dtype_name
 from rnnverify.network import CELLS
+from rnnverify.support import checks
 
 Grid = str | list[Case]
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from rnnverify.compiling import host_entry
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout
 from rnnverify.network import Network
+from rnnverify.support.compiling import host_entry
 
 
 @lru_cache(maxsize=512)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify.compiling import host_entry
 from rnnverify.network import Network
+from rnnverify.support.compiling import host_entry
 from rnnverify.verdict.blocks import add_squared_errors, block_edges
 from rnnverify.verdict.precision import Precision
 from rnnverify.verdict.reference import Tensors

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnnverify import checks
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.dtypes import DTYPES, float_limits
+from rnnverify.support import checks
 from rnnverify.verdict.calibrated import Calibration, declared_forward
 from rnnverify.verdict.comparison import MAX_SCORE, Comparison, Excess
 from rnnverify.verdict.precision import PRECISIONS

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
-from rnnverify.arrays import to_numpy
 from rnnverify.layouts import LAYOUTS
+from rnnverify.support.arrays import to_numpy
 from tests.cuda import agreement
 
 pytestmark = pytest.mark.gpu

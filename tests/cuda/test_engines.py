@@ -7,8 +7,8 @@ import pytest
 
 import rnnverify as rv
 from rnnverify.dtypes import DTYPES
-from rnnverify.memory import TooLarge
 from rnnverify.network import CELLS
+from rnnverify.support.memory import TooLarge
 from tests import golden
 from tests.cuda import agreement
 

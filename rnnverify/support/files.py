@@ -5,7 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
-from rnnverify import memory
+from rnnverify.support import memory
 
 _PARSED_BYTES_PER_BYTE = 10
 
