@@ -7,17 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from rnnverify.activations import Activation
+from rnnverify.cells import CELLS, Cell, cells_with
+from rnnverify.cells.description import CELL_STATE
 from rnnverify.conventions import CONVENTIONS, Convention
 from rnnverify.support import checks
 
-GATE_NAMES = {"relu": ("h",), "tanh": ("h",), "lstm": ("i", "f", "o", "g"), "gru": ("z", "r", "n")}
-CELLS = tuple(GATE_NAMES)
-DEFAULT_ACTIVATIONS = {
-    "relu": (Activation("Relu"),),
-    "tanh": (Activation("Tanh"),),
-    "lstm": (Activation("Sigmoid"), Activation("Tanh"), Activation("Tanh")),
-    "gru": (Activation("Sigmoid"), Activation("Tanh")),
-}
 MAX_LAYERS = 1024
 _FLAGS = (
     "bidirectional",
@@ -87,7 +81,7 @@ class Network:
             return None
         if not isinstance(self.activations, list | tuple):
             raise TypeError(f"activations must be a list of names or Activations; got {self.activations!r}")
-        defaults = DEFAULT_ACTIVATIONS[self.cell]
+        defaults = self.kind.activations
         given = tuple(
             (item if isinstance(item, Activation) else Activation(item)).with_defaults(self.rules)
             for item in self.activations
@@ -109,11 +103,17 @@ class Network:
             )
         if self.reverse and self.bidirectional:
             raise ValueError("reverse runs the reverse direction alone, so it needs bidirectional=False")
-        for name in ("peepholes", "input_forget", "proj_size"):
-            if getattr(self, name) and self.cell != "lstm":
-                raise ValueError(f"{name} needs cell 'lstm'; got {self.cell!r}")
-        if not self.linear_before_reset and self.cell != "gru":
-            raise ValueError(f"linear_before_reset=False needs cell 'gru'; got {self.cell!r}")
+        for name in VARIANTS:
+            if (value := getattr(self, name)) != DEFAULTS[name] and self.cell not in (
+                cells := cells_with(name)
+            ):
+                option = name if value else f"{name}={value}"
+                raise ValueError(f"{option} needs cell {' or '.join(map(repr, cells))}; got {self.cell!r}")
+
+    @property
+    def kind(self) -> Cell:
+        """The description of the cell."""
+        return CELLS[self.cell]
 
     @property
     def rules(self) -> Convention:
@@ -125,15 +125,15 @@ class Network:
 
     @property
     def gate_names(self) -> tuple[str, ...]:
-        return GATE_NAMES[self.cell]
+        return tuple(self.kind.gates)
 
     @cached_property
     def gates(self) -> int:
-        return len(GATE_NAMES[self.cell])
+        return len(self.kind.gates)
 
     @cached_property
     def has_cell_state(self) -> bool:
-        return self.cell == "lstm"
+        return CELL_STATE in self.kind.states
 
     @cached_property
     def output_size(self) -> int:
@@ -150,6 +150,10 @@ class Network:
         """The options in use that MIOpen's network does not have."""
         return tuple(name for name in VARIANTS if getattr(self, name) != DEFAULTS[name])
 
+    @property
+    def rewrites_buffers(self) -> bool:
+        return self.kind.rewrites_buffers and self.linear_before_reset
+
     def state_shapes(self, batch_size: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
         count = self.num_layers * self.directions
         return (count, batch_size, self.output_size), (count, batch_size, self.hidden_size)
@@ -158,7 +162,7 @@ class Network:
         return self.reverse or direction == 1
 
     def activations_of(self, direction: int) -> tuple[Activation, ...]:
-        defaults = DEFAULT_ACTIVATIONS[self.cell]
+        defaults = self.kind.activations
         if self.activations is None:
             return defaults
         return self.activations[direction * len(defaults) :][: len(defaults)]  # type: ignore[return-value]
@@ -193,7 +197,7 @@ class Network:
     def _hash(self) -> int:
         # Of numbers only, so that it still holds in another process, after pickling.
         sizes = (self.input_size, self.hidden_size, self.num_layers, self.dropout, self.dropout_seed)
-        return hash((CELLS.index(self.cell), *sizes, *(getattr(self, name) for name in _FLAGS)))
+        return hash((list(CELLS).index(self.cell), *sizes, *(getattr(self, name) for name in _FLAGS)))
 
     def __hash__(self) -> int:
         return self._hash

@@ -11,12 +11,17 @@ import rnnverify
 PACKAGE = Path(rnnverify.__file__).parent
 # A place imports only from earlier lines. Other top-level modules come before all of them.
 LEVELS = [
+    ["support"],
+    ["conventions", "arithmetic", "xorwow"],
+    ["activations"],
+    ["cells"],
     ["network"],
     ["layouts"],
     ["engine"],
     ["cpu", "cuda"],
     ["onnx"],
     ["cases"],
+    ["references"],
     ["candidates"],
     ["verdict"],
     ["exchange", "report"],

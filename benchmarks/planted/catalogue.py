@@ -12,7 +12,7 @@ import numpy as np
 
 import rnnverify as rv
 from benchmarks.planted.model import Array, Model, Style, Tap, candidate
-from rnnverify.dtypes import DTYPES
+from rnnverify.arithmetic import DTYPES
 
 BASIC_ROWS = ("signed data", "ragged lengths", "structure", "odd sizes", "saturation", "precision")
 Condition = Callable[[rv.Case], bool]

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import rnnverify as rv
+from rnnverify.arithmetic import DTYPES, working_dtype
 from rnnverify.cpu.emulator import dropout_mask
-from rnnverify.dtypes import DTYPES, working_dtype
 from rnnverify.layouts import Batch, convert, weight_layout
 from rnnverify.layouts.buffers import join_reserve, plane_shape, row_layout, slot_view
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
+from rnnverify.arithmetic import dtype_name
 from rnnverify.cases.axes import AXIS_DEFAULTS
 from rnnverify.cases.case import OUTPUTS, Case
+from rnnverify.cells import CELLS
 from rnnverify.conventions import CONVENTIONS
-from rnnverify.dtypes import dtype_name
 from rnnverify.layouts import LAYOUTS
-from rnnverify.network import CELLS, GATE_NAMES, VARIANTS, Network
+from rnnverify.network import VARIANTS, Network
 from rnnverify.support import checks
 
 WEIGHT_FORMS = ("flat", "torch", "onnx")
@@ -84,7 +85,10 @@ class Declaration:
         values["weights"] = checks.choice("weights", self.weights, WEIGHT_FORMS)
         values["gate_order"] = tuple(str(order).lower() for order in _several(self.gate_order))
         for order in self.gate_order:
-            if sorted(order) not in map(sorted, GATE_NAMES.values()) or self.weights != "flat":
+            if (
+                sorted(order) not in map(sorted, (cell.gates for cell in CELLS.values()))
+                or self.weights != "flat"
+            ):
                 raise ValueError(f"gate_order must reorder 'ifog' or 'zrn', for flat weights; got {order!r}")
         if len(set(map(len, self.gate_order))) < len(set(self.gate_order)):
             raise ValueError(f"gate_order must give one order for each cell; got {self.gate_order}")

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
-from rnnverify.dtypes import DTYPES
 from rnnverify.network import VARIANTS
 
 _EVERYTHING: dict[str, Any] = {

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
-from rnnverify.dtypes import DTYPES
-from rnnverify.network import CELLS
+from rnnverify.cells import CELLS
 from rnnverify.support import checks
 
 Factory = Callable[..., Any]

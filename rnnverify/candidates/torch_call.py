@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from rnnverify.arithmetic import storage_name
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
-from rnnverify.dtypes import storage_name
 
 
 @contextmanager

@@ -11,12 +11,12 @@ from types import NoneType
 from typing import Any
 
 from rnnverify.activations import Activation
+from rnnverify.arithmetic import dtype_name
 from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
 from rnnverify.cases.covering import Rule, covering_rows, require_coverable
 from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.cases.strings import MAX_BATCH
-from rnnverify.dtypes import dtype_name
-from rnnverify.network import DEFAULT_ACTIVATIONS
+from rnnverify.cells import CELLS
 from rnnverify.support import checks, memory
 
 # Each is True when the state, and its gradient, take part.
@@ -49,7 +49,7 @@ def _lengths_fit_layout(lengths: Any, layout: str) -> bool:
 
 
 def _activations_fit(activations: Any, cell: str, bidirectional: bool) -> bool:
-    roles = len(DEFAULT_ACTIVATIONS[cell])
+    roles = len(CELLS[cell].activations)
     return activations is None or len(activations) in (roles, roles * (1 + bidirectional))
 
 

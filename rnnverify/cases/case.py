@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from rnnverify.arithmetic import dtype_name
 from rnnverify.cases import strings
-from rnnverify.dtypes import dtype_name
 from rnnverify.layouts.sequences import Batch, checked_lengths, shared_batch, state_shapes
 from rnnverify.network import Network, checked_network
 from rnnverify.support import checks

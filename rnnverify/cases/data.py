@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES, epsilon
 from rnnverify.cases.case import Case
-from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.layouts import weight_layout
 from rnnverify.network import Network
 from rnnverify.support import memory
@@ -81,7 +81,7 @@ def make_inputs(case: Case, **own: np.ndarray) -> Inputs:
     identity = f"{network.cell} {sizes} {case.steps} {case.sequences.rows} {case.seed}"
     arrays = {name: _draw(case, name, identity, name != "w" and case.data != "miopen") for name in names}
     if case.data == "miopen":
-        least = float(float_limits(dtype).eps)
+        least = epsilon(case.dtype)
         for name, values in arrays.items():
             values[...] = (
                 values / math.sqrt(network.hidden_size)

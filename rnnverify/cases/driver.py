@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from rnnverify.cases.case import Case
 from rnnverify.cases.strings import MAX_BATCH
+from rnnverify.cells import CELLS
 from rnnverify.layouts import LAYOUTS
-from rnnverify.network import CELLS, Network
+from rnnverify.network import Network
 from rnnverify.support import checks
 
 COMMANDS = {"rnn_seq": "float32", "rnn_seqfp16": "float16"}

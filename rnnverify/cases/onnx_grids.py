@@ -3,11 +3,11 @@
 from typing import Any
 
 from rnnverify.activations import Activation
+from rnnverify.arithmetic import DTYPES
 from rnnverify.cases.axes import Axes, Rule
 from rnnverify.cases.migraphx_configurations import CONFIGURATIONS, SIZES, Configuration
 from rnnverify.cases.stock import BOTH
-from rnnverify.dtypes import DTYPES
-from rnnverify.network import DEFAULT_ACTIVATIONS
+from rnnverify.cells import CELLS
 from rnnverify.onnx import schema
 from rnnverify.onnx.activation_lists import read_activations
 
@@ -72,7 +72,7 @@ def onnx() -> list[Axes]:
 
 
 def _operator(cell: str) -> list[Axes]:
-    defaults = DEFAULT_ACTIVATIONS[cell]
+    defaults = CELLS[cell].activations
     options = {"cell": cell} | _SHARED | _OWN[cell]
     lists = [None, *(functions for functions in _lists(len(defaults)) if functions != defaults)]
     whole = options | _OUTPUTS | {"activations": lists}

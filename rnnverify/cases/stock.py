@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.cases.axes import STATES, Axes
-from rnnverify.dtypes import DTYPES
 from rnnverify.layouts import LAYOUTS
 
 BOTH = (False, True)

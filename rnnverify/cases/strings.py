@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rnnverify.activations import Activation
+from rnnverify.arithmetic import DTYPES, FORMATS
 from rnnverify.cases.lengths import KINDS, make_lengths
-from rnnverify.dtypes import SHORT_NAMES
 from rnnverify.layouts.sequences import LAYOUTS
 
 MAX_BATCH = 2**20
@@ -35,7 +35,7 @@ _SPELLINGS: dict[str, str | dict[Any, str]] = {
     "listed_activations": "listed",
     "placeholders": "placeholders",
     "convention": {name: name for name in ("standard", "miopen", "onnxruntime", "migraphx")},
-    "dtype": dict(SHORT_NAMES),
+    "dtype": {name: FORMATS[name].word for name in DTYPES},
     "layout": {name: name for name in LAYOUTS},
     "batch": "b",
     "steps": "t",

@@ -4,7 +4,7 @@ import math
 
 from rnnverify.cpu.elementary import sigmoid, tanh
 from rnnverify.cpu.intrinsics import Array, Record, inlined, routine
-from rnnverify.cpu.rounding import computed
+from rnnverify.cpu.rounding import approximate, computed
 from rnnverify.layouts import descriptor as codes
 
 
@@ -73,6 +73,8 @@ def activate(net: Record, function: int, rounding: Record, inputs: Array, output
         alpha, beta = net.alpha[function], net.beta[function]
         for j in range(inputs.size):
             outputs[j] = _rare_function(kind, alpha, beta, _clipped(inputs[j], bound))
+    if rounding.function_error[0] and kind in (codes.SIGMOID, codes.TANH):
+        approximate(rounding, outputs, 0.0 if kind == codes.SIGMOID else -1.0)
     from_exp = kind in (codes.SIGMOID, codes.TANH, codes.SCALED_TANH, codes.ELU, codes.SOFTPLUS)
     computed(rounding, outputs, from_exp)
 

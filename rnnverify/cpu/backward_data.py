@@ -15,7 +15,7 @@ from rnnverify.cpu.lane import (
     start_states,
     step_rows,
 )
-from rnnverify.cpu.rounding import computed_rows
+from rnnverify.cpu.rounding import OUTPUT, computed_rows
 from rnnverify.layouts import descriptor as codes
 
 
@@ -41,7 +41,7 @@ def _run_lane(
             gru.backward(lane, pre[start:end], act[start:end], grad[start:end], previous, d_state)
         else:
             rnn.backward(lane, pre[start:end], act[start:end], grad[start:end], d_state)
-        computed_rows(lane.rounding, d_state)
+        computed_rows(lane.rounding, d_state, OUTPUT)
 
 
 @routine

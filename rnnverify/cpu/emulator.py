@@ -1,14 +1,14 @@
 """Hands a problem's arrays to the compiled passes."""
 
-import math
 from functools import cache
 
 import numpy as np
 
 from rnnverify import xorwow
+from rnnverify.arithmetic import format_of
 from rnnverify.cpu import backward_data, backward_weights, dropout, forward, rounding
 from rnnverify.engine import Problem
-from rnnverify.layouts.buffers import dropout_shape, plane_shape, row_layout
+from rnnverify.layouts.buffers import dropout_shape, row_layout, split_reserve
 from rnnverify.layouts.descriptor import describe, weight_offsets
 from rnnverify.network import Network
 from rnnverify.support.compiling import host_entry
@@ -49,12 +49,15 @@ class Emulator:
             problem.mask[...] = dropout_mask(network, batch.rows) if self._mask is None else self._mask
         spare = problem.empty(batch.rows if network.num_layers > 1 else 0, network.output_width)
         recurrent = problem.empty(batch.size, network.gates * network.hidden_size)
+        narrows = self._arithmetic is not None and rounding.narrows_operands(self._arithmetic)
+        widest = max(network.input_size, network.output_width)
+        scratch = problem.empty(max(batch.rows, batch.size) * widest if narrows else 0)
         arrays = (
             *_tables(problem), problem.x, problem.w, *_states(problem, problem.hx, problem.cx),
-            problem.y, *_states(problem, problem.hy, problem.cy), planes, dropped, _mask_of(problem),
-            spare, recurrent,
+            problem.y, *_states(problem, problem.hy, problem.cy),
         )  # fmt: skip
-        self._call(forward.run, problem, training, _omits_first_bias(problem), arrays)
+        buffers = (planes, dropped, _mask_of(problem), spare, recurrent, scratch)
+        self._call(forward.run, problem, training, _omits_first_bias(problem), arrays, buffers)
 
     def backward_data(self, problem: Problem) -> None:
         network, batch = problem.network, problem.batch
@@ -84,7 +87,10 @@ class Emulator:
 
 @cache
 def _storage_rounding(dtype: np.dtype) -> np.ndarray:
-    return rounding.to_nearest(dtype) if dtype.itemsize == 2 else rounding.exact()
+    arithmetic, storage = rounding.exact(), format_of(dtype)
+    for kind in (rounding.OUTPUT, rounding.STATE) if storage.is_narrow else ():
+        rounding.round_to(arithmetic, kind, storage)
+    return arithmetic
 
 
 def _tables(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +118,4 @@ def _states(
 
 
 def _split_reserve(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    network, rows = problem.network, problem.batch.rows
-    shape = (2, *plane_shape(network, rows))
-    end = math.prod(shape)
-    return problem.reserve[:end].reshape(shape), problem.reserve[end:].reshape(dropout_shape(network, rows))
+    return split_reserve(problem.network, problem.batch.rows, problem.reserve)

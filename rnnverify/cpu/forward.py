@@ -5,16 +5,17 @@ from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
 from rnnverify.cpu.intrinsics import Array, borrowed, expanded, routine
 from rnnverify.cpu.lane import Lane, add, assign, clear, columns, lane_of, span, start_states, step_rows
-from rnnverify.cpu.rounding import carried, computed, computed_rows
+from rnnverify.cpu.rounding import as_operand, carried, computed, computed_rows
 from rnnverify.layouts import descriptor as codes
 
 
 @routine
-def _input_side(lane: Lane, inputs: Array, pre: Array) -> None:
+def _input_side(lane: Lane, inputs: Array, pre: Array, scratch: Array) -> None:
     """a = W @ x + b_in, for these rows."""
     width = lane.net.gates * lane.units
     if lane.input_matrix.size:
-        gemm(inputs, False, lane.input_matrix, True, columns(pre, lane.gate_column, width), False)
+        operand = as_operand(lane.rounding, inputs, inputs, scratch)
+        gemm(operand, False, lane.input_matrix, True, columns(pre, lane.gate_column, width), False)
     for row in range(len(pre)):
         totals = span(pre[row], lane.gate_column, width)
         if not lane.input_matrix.size:
@@ -40,7 +41,7 @@ def _recurrent_side(lane: Lane, h: Array, biased: int, recurrent: Array) -> None
 @expanded
 def _run_lane(
     lane: Lane, step_starts: Array, omits_first_bias: bool, inputs: Array, outputs: Array,
-    pre: Array, act: Array, recurrent: Array, h: Array, c: Array,
+    pre: Array, act: Array, recurrent: Array, h: Array, c: Array, scratch: Array,
 ) -> None:  # fmt: skip
     """`pre` and `act` hold a window of the rows: all of them in training, some steps' worth in inference."""
     net, rows = lane.net, len(inputs)
@@ -50,11 +51,12 @@ def _run_lane(
         if start < window_start or start + count > window_end:
             window_start = max(start + count - len(pre), 0) if lane.in_reverse else start
             window_end = min(window_start + len(pre), rows)
-            _input_side(lane, inputs[window_start:window_end], pre[: window_end - window_start])
+            _input_side(lane, inputs[window_start:window_end], pre[: window_end - window_start], scratch)
         first = start - window_start
         step_pre, step_act, state = pre[first : first + count], act[first : first + count], h[:count]
         products = recurrent[:count]
-        _recurrent_side(lane, state, continuing if omits_first_bias else count, products)
+        operand = as_operand(lane.rounding, state, h, scratch)
+        _recurrent_side(lane, operand, continuing if omits_first_bias else count, products)
         if net.cell == codes.LSTM:
             lstm.forward(lane, step_pre, step_act, products, state, c)
         elif net.cell == codes.GRU:
@@ -66,9 +68,15 @@ def _run_lane(
 
 
 def run(
-    nets: Array, roundings: Array, training: bool, omits_first_bias: bool, arrays: tuple[Array, ...]
+    nets: Array,
+    roundings: Array,
+    training: bool,
+    omits_first_bias: bool,
+    arrays: tuple[Array, ...],
+    buffers: tuple[Array, ...],
 ) -> None:
-    offsets, step_starts, x, w, hx, cx, y, hy, cy, planes, dropped, mask, spare, recurrent = borrowed(arrays)
+    offsets, step_starts, x, w, hx, cx, y, hy, cy = borrowed(arrays)
+    planes, dropped, mask, spare, recurrent, scratch = borrowed(buffers)
     net, rounding = nets[0], roundings[0]
     inputs = x
     for layer in range(net.layers):
@@ -93,6 +101,7 @@ def run(
                 recurrent,
                 hy[index],
                 cy[index],
+                scratch,
             )
         inputs = outputs
         if layer < len(dropped):

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from rnnverify.dtypes import DTYPES, storage_name
+from rnnverify.arithmetic import DTYPES, storage_name
 from rnnverify.engine import Problem
 from rnnverify.layouts import Batch
 from rnnverify.layouts.descriptor import DESCRIPTOR, describe, weight_offsets

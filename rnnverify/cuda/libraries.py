@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.cuda.devices import Device, DeviceQueue, get_device
 from rnnverify.cuda.queues import Memory
-from rnnverify.dtypes import DTYPES
 
 _BYTE = np.dtype(np.uint8)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnnverify.arithmetic import working_dtype
 from rnnverify.cuda.devices import Properties
 from rnnverify.cuda.kernels.tiles import (
     ALONE,
@@ -17,7 +18,6 @@ from rnnverify.cuda.kernels.tiles import (
     vector_length,
     workers,
 )
-from rnnverify.dtypes import working_dtype
 from rnnverify.layouts import Batch
 from rnnverify.network import Network
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import working_dtype
 from rnnverify.cuda.job import sequence_table, type_code
 from rnnverify.cuda.kernels import entries
 from rnnverify.cuda.kernels.moves import Move
 from rnnverify.cuda.libraries import DeviceArray, DeviceLibrary, Library
-from rnnverify.dtypes import working_dtype
 from rnnverify.engine import HOST
 from rnnverify.layouts import Batch
 from rnnverify.support import memory

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify.dtypes import DTYPES, storage_name, working_dtype
+from rnnverify.arithmetic import DTYPES, storage_name, working_dtype
 from rnnverify.engine.problem import Kernels, Problem
 from rnnverify.engine.results import Gradients, Outputs, Run, Saved
 from rnnverify.engine.spaces import Space
@@ -186,7 +186,7 @@ def _results(saved: Saved, rows: Any, hidden: Any, cell: Any) -> tuple[Any, Any,
 
 def _claim_buffers(saved: Saved, name: str, buffer: str) -> None:
     network = saved.problem.network
-    if network.cell == "gru" and network.linear_before_reset and not saved.rewritten.acquire(blocking=False):
+    if network.rewrites_buffers and not saved.rewritten.acquire(blocking=False):
         raise RuntimeError(f"{name} rewrites a GRU's {buffer}, so it cannot be repeated: run forward again")
 
 

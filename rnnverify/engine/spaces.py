@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rnnverify.dtypes import working_dtype
+from rnnverify.arithmetic import working_dtype
 from rnnverify.layouts import Batch
 from rnnverify.support import memory
 from rnnverify.support.arrays import to_numpy

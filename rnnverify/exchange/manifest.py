@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases import footprint
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs, given_inputs
-from rnnverify.dtypes import DTYPES
 from rnnverify.exchange.tensors import Spec
 from rnnverify.layouts import reorder_gates, reserve_size, workspace_size
 from rnnverify.layouts.buffers import dropout_shape

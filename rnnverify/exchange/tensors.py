@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from rnnverify.dtypes import storage_name
+from rnnverify.arithmetic import storage_name
 from rnnverify.support import memory
 
 _MAX_HEADER_BYTES = 2**14

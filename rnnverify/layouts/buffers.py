@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnverify.dtypes import DTYPES, dtype_name
+from rnnverify.arithmetic import DTYPES, dtype_name
 from rnnverify.network import Network, checked_network
 from rnnverify.support import checks
 from rnnverify.support.arrays import to_numpy
@@ -29,27 +29,20 @@ class RowLayout(NamedTuple):
 
 @lru_cache(maxsize=512)
 def row_layout(network: Network) -> RowLayout:
-    """The slots of one row. Each table lists them in the order in which a step computes them."""
-    directions, units = network.directions, network.hidden_size
-    gates, state = (directions, network.gates, units), (directions, units)
-    width = directions * network.gates * units
+    """The slots of one row: the gates, then the cell's further columns."""
+    gates = (network.directions, network.gates, network.hidden_size)
+    width = math.prod(gates)
     reserve = {"pre_activations": Slot(0, 0, gates), "gates": Slot(1, 0, gates)}
     workspace = {"gates": Slot(0, 0, gates)}
-    if network.cell == "lstm":
-        cell, hidden = Slot(0, width, state), Slot(0, width + directions * units, state)
-        reserve |= {"cell": cell, "activated_cell": cell._replace(plane=1), "hidden": hidden}
-        workspace = {"hidden": hidden, "cell": cell} | workspace
-        width += 2 * directions * units
-        if network.proj_size:
-            reserve["projected"] = Slot(0, width, (directions, network.proj_size))
-            workspace = {"projected": reserve["projected"]} | workspace
-            width += network.output_width
-    elif network.cell == "gru":
-        reserve = {"recurrent_term": Slot(1, width, state)} | reserve | {"hidden": Slot(0, width, state)}
-        workspace = {"hidden": reserve["hidden"]} | workspace
-        width += directions * units
-    else:
-        reserve["hidden"] = Slot(1, 0, state)
+    for columns in network.kind.columns:
+        if units := getattr(network, columns.width):
+            reserve[columns.first] = Slot(0, width, (network.directions, units))
+            workspace = {columns.first: reserve[columns.first]} | workspace
+            if columns.second:
+                reserve[columns.second] = Slot(1, width, (network.directions, units))
+            width += network.directions * units
+    # With no columns of its own, the output is the one gate.
+    reserve.setdefault("hidden", Slot(1, 0, (network.directions, network.hidden_size)))
     return RowLayout(width, reserve, workspace)
 
 
@@ -85,6 +78,13 @@ def reserve_size(network: Network, rows: int, dtype: Any = "float32") -> int:
 
 def _dropped_size(network: Network, rows: int) -> int:
     return math.prod(dropout_shape(network, rows)) if network.dropout else 0
+
+
+def split_reserve(network: Network, rows: int, values: Any) -> tuple[Any, Any]:
+    """Views of the two planes, as (plane, layer, row, column), and of what dropout leaves of each layer."""
+    end = 2 * workspace_size(network, rows)
+    dropped = values[end : reserve_values(network, rows)].reshape(dropout_shape(network, rows))
+    return values[:end].reshape(2, *plane_shape(network, rows)), dropped
 
 
 def join_reserve(values: np.ndarray, mask: np.ndarray | None, dtype: np.dtype) -> np.ndarray:
@@ -181,8 +181,7 @@ class Reserve(_Buffer):
         """Each inner layer's output after dropout, (layers - 1, packed rows, output width)."""
         if not self.network.dropout:
             return None
-        start, end = 2 * workspace_size(self.network, self.rows), reserve_values(self.network, self.rows)
-        return self._flat()[start:end].reshape(dropout_shape(self.network, self.rows))
+        return split_reserve(self.network, self.rows, self._flat())[1]
 
     @property
     def dropout_mask(self) -> np.ndarray | None:

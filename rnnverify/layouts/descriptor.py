@@ -6,11 +6,15 @@ from functools import lru_cache
 import numpy as np
 
 from rnnverify.activations import PARAMETERS, Activation
+from rnnverify.cells.description import CANDIDATE, CELL_OUTPUT, GATE
 from rnnverify.layouts.buffers import output_slot, row_layout
 from rnnverify.layouts.weights import KINDS, weight_layout
 from rnnverify.network import Network
+from rnnverify.support import checks
 
-RNN, LSTM, GRU = range(3)
+# The steps that the engines have.
+_FAMILIES = ("rnn", "lstm", "gru")
+RNN, LSTM, GRU = range(len(_FAMILIES))
 # In the order of `PARAMETERS`, then the ThresholdedRelu that passes only x > alpha.
 (
     SIGMOID,
@@ -29,9 +33,8 @@ RNN, LSTM, GRU = range(3)
 # The last axis of `weight_offsets`.
 INPUT_MATRIX, RECURRENT_MATRIX, INPUT_BIAS, RECURRENT_BIAS, PEEPHOLE, PROJECTION = range(len(KINDS))
 ABSENT = -1
-# An activation's role: ONNX's f, g and h.
-GATE, CANDIDATE, CELL_OUTPUT = range(3)
-MAX_ROLES = 3
+ROLES = (GATE, CANDIDATE, CELL_OUTPUT)
+MAX_ROLES = len(ROLES)
 
 
 def _activation_code(network: Network, activation: Activation) -> int:
@@ -42,7 +45,7 @@ def _activation_code(network: Network, activation: Activation) -> int:
 def _integers(network: Network) -> dict[str, int]:
     rows, output = row_layout(network), output_slot(network)
     return {
-        "cell": {"lstm": LSTM, "gru": GRU}.get(network.cell, RNN),
+        "cell": _FAMILIES.index(checks.choice("a cell's family", network.kind.family, _FAMILIES)),
         "input_size": network.input_size,
         "hidden_size": network.hidden_size,
         "output_size": network.output_size,

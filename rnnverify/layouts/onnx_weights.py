@@ -10,8 +10,6 @@ from rnnverify.network import Network, checked_network
 from rnnverify.support import checks
 from rnnverify.support.arrays import to_numpy
 
-# Our gate at each of ONNX's places. Each order is its own inverse.
-ONNX_GATES = {"relu": [0], "tanh": [0], "lstm": [0, 2, 1, 3], "gru": [0, 1, 2]}
 _SECTIONS = {
     "W": ("input_matrix",),
     "R": ("recurrent_matrix",),
@@ -37,7 +35,7 @@ def onnx_shapes(network: Network) -> dict[str, tuple[int, ...]]:
 
 
 def to_onnx(network: Network, w: Any) -> dict[str, np.ndarray]:
-    views, gates = weight_layout(network).views(w), ONNX_GATES[network.cell]
+    views, gates = weight_layout(network).views(w), network.kind.places_in("onnx")
     weight_layout(network).require_room(views["recurrent_matrix", 0].dtype)
     tensors = {}
     for name, shape in onnx_shapes(network).items():
@@ -60,7 +58,7 @@ def from_onnx(network: Network, tensors: Mapping[str, Any]) -> np.ndarray:
             raise TypeError(f"{name} must be {dtype}, like W; got {given[name].dtype}")
     weight_layout(network).require_room(dtype)
     w = np.empty(network.weight_size, dtype)
-    views, gates = weight_layout(network).views(w), ONNX_GATES[network.cell]
+    views, gates = weight_layout(network).views(w), network.kind.places_in("onnx")
     for name in shapes:
         parts = given[name].reshape(network.directions, len(_SECTIONS[name]), -1)
         for index, kind in enumerate(_SECTIONS[name]):

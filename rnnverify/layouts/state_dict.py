@@ -10,8 +10,6 @@ from rnnverify.network import Network
 from rnnverify.support import checks
 from rnnverify.support.arrays import to_numpy
 
-# Our gate at each of PyTorch's places. Each order is its own inverse.
-TORCH_GATES = {"relu": [0], "tanh": [0], "lstm": [0, 1, 3, 2], "gru": [1, 0, 2]}
 _NAMES = {
     "input_matrix": "weight_ih",
     "recurrent_matrix": "weight_hh",
@@ -30,7 +28,9 @@ def _entries(network: Network) -> Iterator[tuple[str, Parameter, list[int]]]:
         for direction, suffix in enumerate(("", "_reverse")[: network.directions]):
             for kind, name in _NAMES.items():
                 if (kind, layer) in sections:
-                    gates = {"projection": [0], "peephole": [0, 1, 2]}.get(kind, TORCH_GATES[network.cell])
+                    gates = {"projection": [0], "peephole": [0, 1, 2]}.get(
+                        kind, network.kind.places_in("torch")
+                    )
                     yield f"{name}_l{layer}{suffix}", sections[kind, layer].part(direction), gates
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnnverify.activations import PARAMETERS, Activation
+from rnnverify.cells import CELLS
 from rnnverify.conventions import Convention
-from rnnverify.network import DEFAULT_ACTIVATIONS
 from rnnverify.support import checks
 
 _PARAMETER_NAMES = ("alpha", "beta")
@@ -18,7 +18,7 @@ def read_activations(
     supplies = {name: iter(attributes.get(f"activation_{name}", ())) for name in _PARAMETER_NAMES}
     names = attributes.get("activations")
     if names is None or (not names and convention == "migraphx"):
-        return list(DEFAULT_ACTIVATIONS[cell] * directions)
+        return list(CELLS[cell].activations * directions)
     names = [checks.choice("activations", name, PARAMETERS) for name in names]
     complete = _expanded if convention == "migraphx" else _exact
     return [
@@ -28,7 +28,7 @@ def read_activations(
 
 
 def _exact(names: list[str], cell: str, directions: int) -> list[str]:
-    roles = len(DEFAULT_ACTIVATIONS[cell])
+    roles = len(CELLS[cell].activations)
     # RNN's schema has two entries as its default, whatever the direction.
     if len(names) != roles * directions and (roles, len(names)) != (1, 2):
         raise ValueError(
@@ -40,7 +40,7 @@ def _exact(names: list[str], cell: str, directions: int) -> list[str]:
 
 def _expanded(names: list[str], cell: str, directions: int) -> list[str]:
     """MIGraphX's rule."""
-    roles = len(DEFAULT_ACTIVATIONS[cell])
+    roles = len(CELLS[cell].activations)
     if len(names) <= roles:
         return (names + names[-1:] * roles)[:roles] * directions
     filler = names[0] if cell == "gru" else names[-1]

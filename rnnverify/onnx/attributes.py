@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnnverify.cells import CELLS
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.layouts import from_onnx
-from rnnverify.network import DEFAULT_ACTIVATIONS, Network
+from rnnverify.network import Network
 from rnnverify.onnx.activation_lists import read_activations, write_activations
 from rnnverify.onnx.schema import LAYOUTS, OPERATORS, WEIGHTS, op_type_of
 from rnnverify.support import checks
@@ -89,7 +90,7 @@ def write_attributes(network: Network, layout: str, listed_activations: int | No
     attributes: dict[str, Any] = {"hidden_size": network.hidden_size}
     attributes |= {name: value for name, value in optional.items() if value is not None}
     activations = [each for side in range(network.directions) for each in network.activations_of(side)]
-    if listed_activations is None and tuple(activations) == DEFAULT_ACTIVATIONS[cell] * network.directions:
+    if listed_activations is None and tuple(activations) == CELLS[cell].activations * network.directions:
         return attributes
     written = write_activations(activations, network.rules, listed_activations)
     meant = read_activations(written, cell, network.directions, network.convention)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rnnverify.cells import CELLS
 from rnnverify.network import Network
 
 
@@ -39,7 +40,9 @@ LAYOUTS = ("seq_major", "batch_major")
 
 
 def op_type_of(network: Network) -> str:
-    return network.cell.upper() if network.cell in ("gru", "lstm") else "RNN"
+    return next(
+        name for name, operator in OPERATORS.items() if CELLS[operator.cell].family == network.kind.family
+    )
 
 
 def state_axes(layout: str) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify.dtypes import DTYPES
+from rnnverify.arithmetic import DTYPES
 
 
 def to_numpy(name: str, value: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rnnverify.arithmetic import DTYPES, dtype_name
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.fitting import Fitted, fit
 from rnnverify.candidates.loading import load_object
@@ -11,8 +12,7 @@ from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.axes import axis_values
 from rnnverify.cases.case import Case, as_cases
 from rnnverify.cases.grids import GRIDS
-from rnnverify.dtypes import DTYPES, dtype_name
-from rnnverify.network import CELLS
+from rnnverify.cells import CELLS
 from rnnverify.support import checks
 
 Grid = str | list[Case]

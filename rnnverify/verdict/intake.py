@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rnnverify import layouts
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs, with_gaps
-from rnnverify.dtypes import DTYPES
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, reserve_values
 from rnnverify.support.arrays import to_numpy
 from rnnverify.verdict.findings import Mismatch

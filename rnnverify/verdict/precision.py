@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES, FORMATS
 from rnnverify.cases.case import Case
 from rnnverify.cpu import rounding
-from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout, slot_view
@@ -41,12 +41,12 @@ class Precision:
     @cached_property
     def least(self) -> float:
         """The error near 0. Only float16 is expected to keep its subnormal numbers."""
-        normal = float(float_limits(DTYPES[self.storage]).smallest_normal)
+        normal = FORMATS[self.storage].smallest_normal
         return normal * self.roundoff if self.storage == "float16" else max(normal, 1e-150)
 
     @cached_property
     def largest(self) -> float:
-        return float(float_limits(DTYPES[self.storage]).max)
+        return FORMATS[self.storage].largest
 
 
 PRECISIONS = {
@@ -94,7 +94,11 @@ class Twins:
         precision = self._precision
         self._count += 1
         if self._count == 1 and precision.storage != "float64":
-            arithmetic = rounding.to_nearest(DTYPES[precision.storage], precision.fraction_bits)
+            arithmetic = rounding.exact()
+            for kind in rounding.KINDS[:3]:
+                rounding.round_to(
+                    arithmetic, kind, FORMATS["tf32" if precision.rounds_operands else precision.storage]
+                )
         else:
             arithmetic = rounding.exact()
             arithmetic["relative_noise"], arithmetic["noise_floor"] = precision.roundoff, precision.least

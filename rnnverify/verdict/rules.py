@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rnnverify.arithmetic import epsilon
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.cases.case import Case
-from rnnverify.dtypes import DTYPES, float_limits
 from rnnverify.support import checks
 from rnnverify.verdict.calibrated import Calibration, declared_forward
 from rnnverify.verdict.comparison import MAX_SCORE, Comparison, Excess
@@ -66,7 +66,7 @@ class Rule:
 def _miopen(case: Case, actual: np.ndarray, expected: np.ndarray) -> tuple[float, Excess]:
     """The rms error over the largest value passes at 80 epsilon, or 110 for one shape."""
     shape = (case.network.input_size, case.network.hidden_size, case.steps, case.batch)
-    limit = (110 if shape == (1, 13, 1, 1) else 80) * float(float_limits(DTYPES[case.dtype]).eps)
+    limit = (110 if shape == (1, 13, 1, 1) else 80) * epsilon(case.dtype)
     limit *= max(np.abs(actual).max(initial=0.0), np.abs(expected).max(initial=0.0))
     error = np.sqrt(np.square(actual - expected).sum() / max(actual.size, 1))
     score = 0.0 if error == 0 else error / limit

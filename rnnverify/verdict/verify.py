@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases import footprint
 from rnnverify.cases.case import Case, as_case
 from rnnverify.cases.data import Inputs, given_inputs
-from rnnverify.dtypes import DTYPES
 from rnnverify.support.arrays import to_numpy
 from rnnverify.verdict.decision import Decision, Examiner
 from rnnverify.verdict.diagnosis import report_on

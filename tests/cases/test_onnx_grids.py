@@ -6,8 +6,8 @@ import pytest
 
 import rnnverify as rv
 from rnnverify.activations import PARAMETERS
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.lookup import as_candidate
-from rnnverify.dtypes import DTYPES
 from tests import golden
 
 SOURCE = json.loads((golden.DATA / "onnx_grid.json").read_text())["cases"]

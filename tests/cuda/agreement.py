@@ -14,11 +14,11 @@ import pytest
 
 import rnnverify as rv
 from rnnverify.activations import PARAMETERS
+from rnnverify.arithmetic import DTYPES
+from rnnverify.cells import CELLS
 from rnnverify.conventions import CONVENTIONS
-from rnnverify.dtypes import DTYPES
 from rnnverify.layouts import LAYOUTS, Batch, state_shapes
 from rnnverify.layouts.buffers import reserve_values
-from rnnverify.network import CELLS, DEFAULT_ACTIVATIONS
 from tests import golden
 
 PASSES = ("inference", "forward", "backward_data", "backward_weights")
@@ -55,7 +55,7 @@ def random_network(random, variants=True, largest=9, **fixed):
         "convention": pick(random, CONVENTIONS),
     }
     if variants:
-        roles = len(DEFAULT_ACTIVATIONS[cell]) * (1 + bidirectional)
+        roles = len(CELLS[cell].activations) * (1 + bidirectional)
         options |= {
             "reverse": not bidirectional and maybe(),
             "activations": [random_activation(random) for _ in range(roles)] if maybe() else None,

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
+from rnnverify.cells import CELLS
 from rnnverify.cuda import binaries, job, plans, scripts
 from rnnverify.cuda.kernels import entries, tiles
 from rnnverify.cuda.kernels.general import PASSES
 from rnnverify.cuda.kernels.gpu_primitives import cuda
 from rnnverify.engine import HOST
 from rnnverify.engine.front import load_problem
-from rnnverify.network import CELLS
 from tests.cuda.agreement import phases
 from tests.cuda.test_plans import LARGE
 

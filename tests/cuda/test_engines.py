@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
-from rnnverify.dtypes import DTYPES
-from rnnverify.network import CELLS
+from rnnverify.arithmetic import DTYPES
+from rnnverify.cells import CELLS
 from rnnverify.support.memory import TooLarge
 from tests import golden
 from tests.cuda import agreement

@@ -2,9 +2,9 @@ import numba
 import numpy as np
 import pytest
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.cuda.job import type_code
 from rnnverify.cuda.kernels.halves import decode, encode, stored
-from rnnverify.dtypes import DTYPES
 
 HALVES = pytest.mark.parametrize("dtype", [DTYPES["float16"], DTYPES["bfloat16"]])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
-from rnnverify.network import CELLS
+from rnnverify.cells import CELLS
 from tests import golden
 from tests.cuda import agreement
 

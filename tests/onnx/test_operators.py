@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
-from rnnverify.dtypes import DTYPES
+from rnnverify.arithmetic import DTYPES
 from tests import golden
 
 onnx = pytest.importorskip("onnx")

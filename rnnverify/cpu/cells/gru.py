@@ -1,11 +1,11 @@
 """z, r = f(a + q);  n = g(a + r * q), or g(a + R @ (r * h) + b_rec);  h = (1 - z) * n + z * h"""
 
+from rnnverify.cells.description import CANDIDATE, GATE
 from rnnverify.cpu.activations import activate, differentiate
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.intrinsics import Array, inlined, routine
 from rnnverify.cpu.lane import Lane, add, add_product, assign, columns, multiply, span
 from rnnverify.cpu.rounding import carried, computed
-from rnnverify.layouts.descriptor import CANDIDATE, GATE
 
 
 @inlined
@@ -44,8 +44,14 @@ def forward(lane: Lane, pre: Array, act: Array, recurrent: Array, h: Array) -> N
             add(total_n, recurrent[b][2 * units :])
         computed(rounding, total_n)
         activate(net, lane.functions + CANDIDATE, rounding, total_n, candidate)
-        for j in range(units):
-            hidden[j] = (1 - update[j]) * candidate[j] + update[j] * state[j]
+        if rounding.every_result:  # A twin takes the form that loses more, h + (1 - z) * (n - h).
+            for j in range(units):
+                hidden[j] = (1 - update[j]) * (candidate[j] - state[j])
+            computed(rounding, hidden)
+            add(hidden, state)
+        else:
+            for j in range(units):
+                hidden[j] = (1 - update[j]) * candidate[j] + update[j] * state[j]
         carried(rounding, hidden)
         assign(state, hidden)
 

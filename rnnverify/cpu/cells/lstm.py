@@ -1,11 +1,11 @@
 """i, f, o = f(a + q + peephole * c);  g = g(a + q);  c = i * g + f * c;  h = projection @ (o * h(c))"""
 
+from rnnverify.cells.description import CANDIDATE, CELL_OUTPUT, GATE
 from rnnverify.cpu.activations import activate, differentiate
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.intrinsics import Array, inlined, routine
 from rnnverify.cpu.lane import Lane, add, add_product, assign, clear, columns, multiply, span
-from rnnverify.cpu.rounding import carried, computed
-from rnnverify.layouts.descriptor import CANDIDATE, CELL_OUTPUT, GATE
+from rnnverify.cpu.rounding import STATE, carried, computed
 
 
 @inlined
@@ -39,7 +39,7 @@ def forward(lane: Lane, pre: Array, act: Array, recurrent: Array, h: Array, c: A
 
         for j in range(units):
             cell[j] = admit[j] * candidate[j] + forget[j] * state[j]
-        carried(rounding, cell)
+        carried(rounding, cell, STATE)
         assign(state, cell)
 
         if net.peepholes:
@@ -108,7 +108,7 @@ def backward(
         if net.peepholes:
             add_product(d_state, lane.peepholes[0], d_admit)
             add_product(d_state, lane.peepholes[1], d_forget)
-        computed(rounding, d_state)
+        computed(rounding, d_state, False, STATE)
     gemm(columns(grad, lane.gate_column, 4 * units), False, lane.recurrent_matrix, False, dh, False)
 
 

@@ -1,0 +1,66 @@
+"""A candidate's result as the verdict takes it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rnnverify.arithmetic import DTYPES
+from rnnverify.references.protocol import Tensors
+from rnnverify.support.arrays import to_numpy
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One thing wrong with one array.
+
+    kind: values, not finite, padding, shape, type, missing, changed, mask or unrepeatable.
+    """
+
+    output: str
+    kind: str
+    message: str
+
+
+@dataclass
+class Result:
+    """
+    tensors: copies of what is to be compared, in the reference's form.
+    faults: what is wrong whatever the limits.
+    masks: dropout masks, by where they come from.
+    notes: what is worth stating, and is no fault.
+    path: which kernel ran.
+    """
+
+    tensors: Tensors = field(default_factory=dict)
+    faults: list[Mismatch] = field(default_factory=list)
+    masks: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    path: str = ""
+
+    def differences(self, other: "Result") -> list[str]:
+        """The arrays that are not equal in the two."""
+        mine, theirs = (result.tensors | result.masks for result in (self, other))
+        return [
+            name
+            for name in mine | theirs
+            if name not in mine or name not in theirs or not np.array_equal(mine[name], theirs[name], True)
+        ]
+
+    def checked(self, name: str, value: Any, shape: tuple[int, ...], dtype: str) -> np.ndarray | None:
+        """A returned array on the host, or None with a fault noted."""
+        if value is None:
+            self.faults.append(Mismatch(name, "missing", "not returned, and not declared absent"))
+            return None
+        try:
+            array = to_numpy(name, value)
+        except (TypeError, ValueError) as error:
+            self.faults.append(Mismatch(name, "shape", str(error)))
+            return None
+        if array.dtype != DTYPES[dtype]:
+            self.faults.append(Mismatch(name, "type", f"is {array.dtype}, not {dtype}"))
+        elif array.shape != shape:
+            self.faults.append(Mismatch(name, "shape", f"has shape {array.shape}, not {shape}"))
+        else:
+            return array
+        return None

@@ -1,0 +1,1 @@
+"""Exact results and twins for a case, behind one protocol."""
