@@ -1,11 +1,10 @@
 """Other libraries' arrays as NumPy arrays."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-
-from rnnverify.arithmetic import DTYPES
 
 
 def to_numpy(name: str, value: Any) -> np.ndarray:
@@ -16,7 +15,7 @@ def to_numpy(name: str, value: Any) -> np.ndarray:
     if torch is not None and isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         if value.dtype == torch.bfloat16:
-            return value.view(torch.int16).numpy().view(DTYPES["bfloat16"])
+            return value.view(torch.int16).numpy().view(import_module("ml_dtypes").bfloat16)
         return value.numpy(force=True)
     if hasattr(value, "copy_to_host"):
         return value.copy_to_host()
