@@ -19,8 +19,10 @@ _COMMANDS = {
     "model": "model:command",
     "export": "export:command",
     "compare": "compare:command",
-    "rnn_seq": "rnn_seq:command",
-    "rnn_seqfp16": "rnn_seq:half_command",
+    "rnn": "rnn_seq:rnn",
+    "rnnfp16": "rnn_seq:rnnfp16",
+    "rnn_seq": "rnn_seq:rnn_seq",
+    "rnn_seqfp16": "rnn_seq:rnn_seqfp16",
 }
 # A broken pipe, as under `| head`, ends the command quietly.
 _HANDLED_BY_CLICK = (

@@ -1,26 +1,35 @@
-"""`rnnverify rnn_seq` and `rnnverify rnn_seqfp16`."""
+"""`rnnverify rnn`, `rnnfp16`, `rnn_seq` and `rnn_seqfp16`: the commands named after MIOpenDriver's."""
 
 from typing import Any
 
 import click
 
-from rnnverify.cases.driver import FLAGS, parse_line
+from rnnverify.cases.driver import parse_line
+from rnnverify.cases.driver_flags import COMMANDS, FLAGS
 from rnnverify.cli import check
 from rnnverify.cli.declaring import storage_option
 from rnnverify.cli.export import announce
 from rnnverify.cli.options import report_options, rule_options
 from rnnverify.exchange import export
 
-_HELP = f"""Read a MIOpenDriver line, or just its flags, and print its case.
+_HELP = """Read a MIOpenDriver line, or just the flags of its {name} command, and print its case.
 
 With no candidate there is no verdict: MIOpen does not run. The flags:
 
-{", ".join(f"--{name} (-{short})" for name, (short, _) in FLAGS.items())}
+{flags}
 """
 
 
-def _command(name: str, summary: str) -> click.Command:
-    @click.command(name, help=_HELP, short_help=summary, context_settings={"ignore_unknown_options": True})
+def _command(name: str) -> click.Command:
+    family, dtype = COMMANDS[name]
+    flags = ", ".join(f"--{long} (-{short})" for long, (short, _) in FLAGS[family].items())
+
+    @click.command(
+        name,
+        help=_HELP.format(name=name, flags=flags),
+        short_help=f"Read a pasted MIOpenDriver line, or the flags of {family} in {dtype}.",
+        context_settings={"ignore_unknown_options": True},
+    )
     @click.argument("line", nargs=-1, type=click.UNPROCESSED)
     @click.option("--check", "--candidate", "candidate", metavar="CANDIDATE", help="Check it on the case.")
     @click.option(
@@ -42,11 +51,13 @@ def _command(name: str, summary: str) -> click.Command:
             asked := [key for key in judging if judging[key] not in (None, "calibrated")]
         ):
             raise ValueError(f"--{asked[0]} needs --check CANDIDATE: without one there is no verdict")
-        parsed = parse_line(line, name)
+        parsed = parse_line([click.unstyle(part) for part in line], name)  # CI logs hold colour codes.
         click.echo(f"case      {parsed.case}")
         click.echo("assumed   what such a line does not say:")
         for text in parsed.assumed:
             click.echo(f"            {text}")
+        for text in parsed.ignored:
+            click.echo(f"ignored   {text}")
         if folder is not None:
             export(folder, parsed.case, storage=storage, buffers=True)
             announce(folder, 1)
@@ -60,5 +71,7 @@ def _command(name: str, summary: str) -> click.Command:
     return run
 
 
-command = _command("rnn_seq", "Read a pasted MIOpenDriver line.")
-half_command = _command("rnn_seqfp16", "The same, in float16.")
+rnn = _command("rnn")
+rnnfp16 = _command("rnnfp16")
+rnn_seq = _command("rnn_seq")
+rnn_seqfp16 = _command("rnn_seqfp16")

@@ -34,7 +34,8 @@ def cases(draw, driver_only=False):
         "algorithm": one_of(0, 1, 2), "convention": "miopen", "data": "miopen", "dtype": one_of("f32", "f16"),
     }  # fmt: skip
     if values["dropout"]:
-        values["dropout_seed"] = draw(st.integers(0, 2**64 - 1))
+        readable = 0x7FFFFFFF_7FFFFFFF if driver_only else 2**64 - 1
+        values["dropout_seed"] = draw(st.integers(0, 2**64 - 1)) & readable
     lengths, least = draw(_LENGTHS), int(driver_only)
     if lengths is None or len(lengths) < least:
         values |= {"batch": draw(st.integers(least, 20)), "steps": draw(st.integers(least, 20))}

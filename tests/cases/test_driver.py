@@ -11,6 +11,9 @@ PRINTED = (
     " --num_layer 3 -r 1 -b 1 -p 0 -a 2 --io_layout 3 --use_dropout 1 --dropout 0.25"
     " --seq_len_array 1,0,3,4,2,0"
 )
+# As MIOPEN_ENABLE_LOGGING_CMD prints a call.
+LOGGED_FLAGS = "-n 4,4,3 -W 7 -H 13 -l 1 -b 1 -m lstm -p 0 -r 0 -q 0 -k 3 -c 0 -F 1 -t 1 -w 1"
+LOGGED = f"MIOpen(HIP): Command [LogCmdRNN] ./bin/MIOpenDriver rnn {LOGGED_FLAGS}"
 # long, short, value, what changes in the case
 EVERY_FLAG = [
     ("forw", "F", "1", {"passes": "forward"}),
@@ -76,6 +79,64 @@ def test_every_flag(long, short, value, changes):
     )
 
 
+@pytest.mark.parametrize("command", ["rnn", "rnn_seq"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        LOGGED,
+        LOGGED.split(),
+        LOGGED.replace(",", ", "),
+        f"rnn {LOGGED_FLAGS}",
+        f"12:00:01 - rnn - INFO - {LOGGED}",
+        f"rnn_seq.log:7:/opt/rocm/bin/MIOpenDriver rnn {LOGGED_FLAGS}",
+        f'"C:\\Program Files\\ROCm\\MIOpenDriver.exe" rnn {LOGGED_FLAGS}',
+    ],
+)
+def test_a_logged_rnn_line_under_either_command(line, command):
+    expected = rv.Case.parse("lstm-i7-h13-miopen-packed-len3.3.3.2-forward-miopen_data")
+    assert parse_line(line, command).case == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "changes"),
+    [
+        ("", {"lengths": (1,) * 4, "steps": 1}),
+        ("--batchsize 2 --in_h 5 --seq_len 10", {"lengths": (10, 10), "input_size": 5}),
+        ("-n 4,4,4,3,3,3,2,2,2,1 -k 10", {"lengths": (10, 9, 6, 3)}),
+        ("-n 5,2 -k 10", {"lengths": (10, 10, 1, 1, 1)}),
+        ("-n 2,1,0 -k 10", {"lengths": (2, 1)}),
+        ("-n 2,1 -k 10 -q 1", {"lengths": (10, 1), "layout": "seq_major"}),
+        ("-k 10 -F 4 -F 2", {"passes": "backward_data"}),
+    ],
+)
+def test_rnn_lists_the_batch_at_each_step(flags, changes):
+    line = parse_line(flags, "rnn")
+    assert (line.case, line.ignored) == (DEFAULT.replace(**changes), ())
+
+
+def test_batch_sizes_past_the_last_step_are_dropped_as_by_the_driver():
+    line = parse_line("rnn -n 3,2,1 -k 2")
+    assert line.case.lengths == (2, 2, 1) and "after the first 2" in line.ignored[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "command", "dtype"),
+    [("rnn", "rnn", "float32"), ("rnnfp16", "rnn_seq", "float16"), ("rnn", "rnnfp16", "float16")],
+)
+def test_either_command_selects_half(line, command, dtype):
+    assert parse_line(line, command).case.dtype == dtype
+
+
+@pytest.mark.parametrize("command", ["rnn", "rnn_seq"])
+@pytest.mark.parametrize(
+    ("low", "high", "seed", "ignored"),
+    [(2**31 - 1, 1, 2**32 + 2**31 - 1, 0), (2**31, 3, 3 * 2**32, 1), (5, 2**32 - 1, 5, 1), (-1, -1, 0, 2)],
+)
+def test_a_seed_half_that_the_driver_cannot_hold_is_0(command, low, high, seed, ignored):
+    line = parse_line(f"-l 2 -U 1 -P 0.500000 -L {low} -M {high}", command)
+    assert (line.case.network.dropout_seed, len(line.ignored)) == (seed, ignored)
+
+
 def test_dropout_seed_and_half():
     expected = DEFAULT.replace(dropout=0.5, dropout_seed=2 * 2**32 + 7, dtype="float16")
     assert parse_line("MIOpenDriver rnn_seqfp16 -U 1 -P 0.5 -L 7 -M 2").case == expected
@@ -101,6 +162,8 @@ def test_lines_read_back(case):
         {"clip": 1.0},
         {"lengths": ()},
         {"dropout": 0.5, "num_layers": 2, "dropout_states": 256},
+        {"dropout": 0.5, "num_layers": 2, "dropout_seed": 2**31},
+        {"dropout": 0.5, "num_layers": 2, "dropout_seed": 2**63},
     ],
 )
 def test_no_line_for_what_the_driver_cannot_express(changes):
@@ -124,7 +187,15 @@ def test_no_line_for_what_the_driver_cannot_express(changes):
         ("-U 1 -P 2", "dropout must be from 0 to 1"),
         ("-p 1 -W 3", "skip_input needs"),
         ("-n 99999999999", "--batch_size must be from 1"),
-        ("MIOpenDriver rnn_seqbfp16 -H 3", "must be one of rnn_seq, rnn_seqfp16"),
+        ("MIOpenDriver rnn_seqbfp16 -H 3", "must be one of rnn, rnnfp16, rnn_seq, rnn_seqfp16"),
+        ("MIOpenDriver conv -n 3", "got 'conv'"),
+        ("-m rnn", "--mode must be one of"),
+        ("rnn -n 3,4 -k 2", "must not increase from step to step; got 4 after 3"),
+        ("rnn -n 0", "must start with 1 or more"),
+        ("rnn -n 99999999999", "--batchsize must be from 0"),
+        ("rnn -K 3,2", "a flag of MIOpenDriver rnn,"),
+        ("rnn -L 4294967296", "--seed_low must be from"),
+        (f"{LOGGED}\n{LOGGED}", "one MIOpenDriver line at a time; got 2"),
     ],
 )
 def test_a_wrong_line_says_why(line, message):

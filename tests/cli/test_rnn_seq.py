@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from rnnverify.cases.driver import FLAGS
+from rnnverify.cases.driver_flags import FLAGS
 from rnnverify.cli import main
 
 LINE = (
@@ -29,10 +29,20 @@ def test_half():
     assert CASE.replace("miopen-", "miopen-f16-") in cli("rnn_seqfp16", LINE).split()
 
 
-def test_no_flag_is_taken_for_an_option_of_the_command():
-    values = {name: default or "1" for name, (_, default) in FLAGS.items()}
-    long = cli("rnn_seq", *(word for name in FLAGS for word in (f"--{name}", values[name])))
-    assert long == cli("rnn_seq", *(word for name in FLAGS for word in (f"-{FLAGS[name][0]}", values[name])))
+@pytest.mark.parametrize("command", ["rnn", "rnnfp16", "rnn_seq", "rnn_seqfp16"])
+def test_a_logged_line_as_one_word_or_many(command):
+    line = "MIOpen(HIP): Command [LogCmdRNN] ./bin/MIOpenDriver rnnfp16 -n 3,2,2 -W 2 -H 5 -m gru -q 0 -k 2"
+    output = cli(command, line)
+    assert output == cli(command, *line.split()) == cli(command, f"\x1b[32m{line}\x1b[0m")
+    assert "gru-i2-h5-nobias-miopen-f16-packed-len2.2.1-miopen_data" in output.split()
+    assert "ignored   the batch sizes after the first 2" in output
+
+
+@pytest.mark.parametrize(("command", "flags"), FLAGS.items())
+def test_no_flag_is_taken_for_an_option_of_the_command(command, flags):
+    values = {name: default or "1" for name, (_, default) in flags.items()}
+    long = cli(command, *(word for name in flags for word in (f"--{name}", values[name])))
+    assert long == cli(command, *(word for name in flags for word in (f"-{flags[name][0]}", values[name])))
 
 
 def test_checking_a_candidate(tmp_path):
