@@ -20,14 +20,16 @@ def gemm(typer: Any, a: Any, transpose_a: Any, b: Any, transpose_b: Any, c: Any,
     """c = [c +] op(a) @ op(b) on row-major matrices. BLAS is column-major, so it computes the transpose."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        real, int32, byte = context.get_value_type(c.dtype), ir.IntType(32), ir.IntType(8)
+        real, int64, byte = context.get_value_type(c.dtype), ir.IntType(64), ir.IntType(8)
         a_value, turn_a, b_value, turn_b, c_value, adds = values
 
         def by_reference(value: Any) -> Any:
             return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
 
         def count(value: Any) -> Any:
-            return by_reference(builder.trunc(value, int32))
+            """SciPy's BLAS may have 64-bit or 32-bit integers. Numba's machines are little-endian, so the
+            address of a 64-bit number serves both."""
+            return by_reference(builder.sext(value, int64))
 
         def matrix(kind: Any, value: Any) -> tuple[Any, Any, list[Any]]:
             array = context.make_array(kind)(context, builder, value)
@@ -58,7 +60,7 @@ def gemm(typer: Any, a: Any, transpose_a: Any, b: Any, transpose_b: Any, c: Any,
         differ = reduce(builder.or_, (builder.icmp_signed("!=", *pair) for pair in pairs))
         with builder.if_then(differ, likely=False):
             context.call_conv.return_user_exc(builder, ValueError, ("the shapes of a product do not agree",))
-        one, unit_stride = by_reference(real(1)), by_reference(int32(1))
+        one, unit_stride = by_reference(real(1)), count(int64(1))
         # For one row, gemm spends most of its time repacking b.
         is_one_row = builder.and_(builder.icmp_signed("==", rows, rows.type(1)), builder.not_(turn_a))
         with builder.if_else(is_one_row) as (one_row, several_rows):
