@@ -22,5 +22,13 @@ class ReportFiles:
             require_writable(path)
 
     def write(self, run: Run) -> None:
+        """Writes every report that it can, and then raises `OSError` if there was one that it could not."""
+        failures = []
         for kind, path in self._paths.items():
-            write_whole(path, resolve_name(f"{__package__}.{_RENDERERS[kind]}")(run))
+            try:
+                write_whole(path, resolve_name(f"{__package__}.{_RENDERERS[kind]}")(run))
+            except Exception as error:  # A full disk, or too little memory for the page.
+                reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+                failures.append(f"the {kind} report was not written to {path}: {reason}")
+        if failures:
+            raise OSError("; ".join(failures))
