@@ -1,5 +1,6 @@
 """Giving each worker its part of its machine's cores and GPUs."""
 
+import math
 import os
 import re
 import shutil
@@ -9,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from rnnverify.support import control_groups
 
 # "2/8": the third of eight workers on this machine. A worker's replacement inherits it.
 _SEAT = "RNNVERIFY_SEAT"
@@ -37,7 +40,9 @@ def take_seat() -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or fewer if a container caps its processor time."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min([allowed, *control_groups.cores()]))
 
 
 def _limit_threads(threads: int) -> None:
