@@ -17,7 +17,7 @@ def read_activations(
     """Every direction's activations in turn. Only the functions that take a parameter consume one."""
     supplies = {name: iter(attributes.get(f"activation_{name}", ())) for name in _PARAMETER_NAMES}
     names = attributes.get("activations")
-    if names is None or (not names and convention == "migraphx"):
+    if not names:
         return list(CELLS[cell].activations * directions)
     names = [checks.choice("activations", name, PARAMETERS) for name in names]
     complete = _expanded if convention == "migraphx" else _exact

@@ -1,6 +1,8 @@
 """A node's attributes and weights to a `Network`, and a `Network` to attributes."""
 
+import math
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,9 +53,9 @@ def read_layer(
         bias="B" in tensors,
         peepholes="P" in tensors,
         activations=activations,
-        clip=given.get("clip"),
+        clip=None if given.get("clip") == math.inf else given.get("clip"),
         input_forget=given.get("input_forget", False),
-        linear_before_reset=given.get("linear_before_reset", cell != "gru"),
+        linear_before_reset=_nonzero(given.get("linear_before_reset", cell != "gru")),
         convention=convention,
     )
     layout = LAYOUTS[checks.integer("layout", given.get("layout", 0), 0, 1)]
@@ -71,6 +73,11 @@ def _plain_attributes(op_type: str, attributes: Mapping[str, Any]) -> dict[str, 
             raise TypeError(f"{name} must be a list; got {value!r}")
         plain[name] = [_text(item) for item in value] if name in _LISTS else _text(value)
     return plain
+
+
+def _nonzero(value: Any) -> Any:
+    """ONNX takes any integer but 0 for true. What is no integer is left for `Network` to refuse."""
+    return bool(value) if isinstance(value, Integral) else value
 
 
 def _text(value: Any) -> Any:

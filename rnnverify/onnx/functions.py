@@ -5,13 +5,15 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from rnnverify.onnx.constants import one_line, onnx, subgraphs
+from rnnverify.onnx.constants import subgraphs
+from rnnverify.onnx.stored import one_line, onnx
 
 
 def inline_functions(model: Any, path: Path) -> Any:
     from onnx.inliner import inline_selected_functions
 
     _use_one_opset(model)
+    _name_overloads_apart(model)
     try:
         # Callers come first, so that each call shows which attributes it really sets.
         for names in _outermost_first(model):
@@ -33,6 +35,17 @@ def _use_one_opset(model: Any) -> None:
         opset.version = versions.setdefault(opset.domain, opset.version)
 
 
+def _name_overloads_apart(model: Any) -> None:
+    """The inliner selects functions by name alone, yet one overload may call another."""
+    for graph in (model.graph, *model.functions):
+        for node in _all_nodes(graph):
+            if node.overload:
+                node.op_type, node.overload = f"{node.op_type}:{node.overload}", ""
+    for function in model.functions:
+        if function.overload:
+            function.name, function.overload = f"{function.name}:{function.overload}", ""
+
+
 def _outermost_first(model: Any) -> Iterator[list[tuple[str, str]]]:
     callers: dict[tuple[str, str], list] = {(f.domain, f.name): [] for f in model.functions}
     for function in model.functions:
@@ -47,10 +60,10 @@ def _outermost_first(model: Any) -> Iterator[list[tuple[str, str]]]:
 
 def _fill_in_defaults(model: Any) -> None:
     """The inliner drops an attribute that a call does not set, even if the function has a default."""
-    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
+    defaults = {(f.domain, f.name): f.attribute_proto for f in model.functions}
     for node in _all_nodes(model.graph):
         given = {attribute.name for attribute in node.attribute}
-        offered = defaults.get((node.domain, node.op_type, node.overload), ())
+        offered = defaults.get((node.domain, node.op_type), ())
         node.attribute.extend(attribute for attribute in offered if attribute.name not in given)
 
 

@@ -5,60 +5,26 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rnnverify.onnx.constants import NotConstant, Scope, onnx, subgraphs
+from rnnverify.onnx.constants import Scope, subgraphs
 from rnnverify.onnx.functions import inline_functions
+from rnnverify.onnx.model_node import ModelNode
 from rnnverify.onnx.schema import OPERATORS
+from rnnverify.onnx.stored import onnx
 from rnnverify.support import memory
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
-# Other domains' relatives, such as onnxruntime's DynamicQuantizeLSTM, must not go unmentioned.
+# Other domains' relatives, such as onnxruntime's AttnLSTM, must not go unmentioned.
 _RECURRENT = re.compile("|".join(OPERATORS))
 _MAX_BYTES = 2**31
 _MOST_IN_A_SHAPE = 64
-
-
-@dataclass(frozen=True)
-class ModelNode:
-    """`name` is the node's, or else its first output's, after those of the nodes whose subgraphs hold it."""
-
-    name: str
-    proto: Any
-    scope: Scope
-
-    @property
-    def op_type(self) -> str:
-        node = self.proto
-        return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        return {a.name: onnx.helper.get_attribute_value(a) for a in self.proto.attribute}
-
-    @property
-    def inputs(self) -> dict[str, str]:
-        """The graph's name for each input that is given."""
-        return _named(OPERATORS[self.op_type].inputs, self.proto.input)
-
-    @property
-    def outputs(self) -> dict[str, str]:
-        return _named(OPERATORS[self.op_type].outputs, self.proto.output)
-
-    def constant(self, role: str) -> np.ndarray:
-        """The value of an input such as W."""
-        try:
-            return self.scope.constant(self.inputs[role])
-        except NotConstant as reason:
-            raise NotConstant(f"{role} is not known from the file: {reason}") from None
-
-
-def _named(roles: tuple[str, ...], names: Any) -> dict[str, str]:
-    return {role: name for role, name in zip(roles, names, strict=False) if name}
+_WRAP = "call the runtime from a function of your own with rv.candidate, and run rnnverify check on that"
+# FlatBuffers files, by the identifier in their second four bytes.
+_OTHER_FORMATS = {
+    b"TFL3": f"is a LiteRT (.tflite) model, and only ONNX models are read. To check LiteRT, {_WRAP}",
+    b"ORTM": "is in onnxruntime's own format (.ort). Give the .onnx file that it was made from",
+}
 
 
 def recurrent_nodes(path: str | os.PathLike[str]) -> list[ModelNode]:
@@ -73,21 +39,28 @@ def recurrent_nodes(path: str | os.PathLike[str]) -> list[ModelNode]:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     nodes = list(_walk(model.graph, Scope(model.graph, model, path, set_aside=weights), ""))
     if not nodes:
-        raise ValueError(f"{path} has no RNN, GRU or LSTM node")
+        raise ValueError(
+            f"{path} has no RNN, GRU or LSTM node. A cell that was unrolled into plain operators, such as "
+            "MatMul and Tanh, cannot be checked from the file. Export it again so that the node stays (in "
+            f"torch: nn.RNN, nn.GRU or nn.LSTM, with dynamo=False), or {_WRAP}"
+        )
     return nodes
 
 
 def _load(path: Path) -> Any:
     from google.protobuf.message import DecodeError
 
-    size = path.stat().st_size
-    if size >= _MAX_BYTES:
-        raise ValueError(f"{path} is not an ONNX model: it has {size:,} bytes, and the format ends at 2 GiB")
-    memory.require_host(f"reading {path}", 5 * size)
-    try:
-        model = onnx.load(path, "protobuf", load_external_data=False)
-    except DecodeError:
-        raise ValueError(f"{path} is truncated or is not an ONNX model") from None
+    with path.open("rb") as file:
+        if advice := _OTHER_FORMATS.get(file.peek(8)[4:8]):
+            raise ValueError(f"{path} {advice}")
+        size = path.stat().st_size
+        if size >= _MAX_BYTES:
+            raise ValueError(f"{path} is not an ONNX model: it has {size:,} bytes; the format ends at 2 GiB")
+        memory.require_host(f"reading {path}", 5 * size)
+        try:
+            model = onnx.load(file, "protobuf", load_external_data=False)
+        except DecodeError:
+            raise ValueError(f"{path} is truncated or is not an ONNX model") from None
     # A file that was cut between two fields still parses. Before IR version 3 the opset went unsaid.
     if not model.HasField("graph") or (model.ir_version >= 3 and not model.opset_import):
         raise ValueError(f"{path} is truncated or is not an ONNX model: it lacks a graph or an opset")

@@ -218,7 +218,8 @@ def test_no_steps_or_no_batch(steps, batch, engine):
         ({"linear_before_reset": 1}, "an attribute of LSTM must be one of"),
         ({"activation": ["Tanh"] * 3}, "did you mean 'activations'"),
         ({"activations": "Tanh"}, "activations must be a list"),
-        ({"activations": []}, "activations must list 3"),
+        ({"activations": ["Tanh"]}, "activations must list 3"),
+        ({"clip": -np.inf}, "clip must be finite"),
         ({"activations": ["Sigmoid", "Tahn", "Tanh"]}, "did you mean 'Tanh'"),
         ({"activations": ["Sigmoid", "Affine", "Tanh"], "activation_alpha": [1.0]}, "Affine needs beta"),
         ({"activations": ["Elu", "ScaledTanh", "Tanh"], "activation_alpha": [1.0]}, "ScaledTanh needs alpha"),
@@ -229,3 +230,17 @@ def test_no_steps_or_no_batch(steps, batch, engine):
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         rv.onnx.lstm(**tensors_for("LSTM") | changes)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"linear_before_reset": 2}, {"linear_before_reset": 1}),
+        ({"linear_before_reset": -1}, {"linear_before_reset": 1}),
+        ({"clip": np.inf}, {}),
+        ({"activations": []}, {}),
+    ],
+)
+def test_unusual_spellings_of_an_attribute(written, meant):
+    tensors = random_tensors(np.random.default_rng(0), "GRU")
+    np.testing.assert_array_equal(rv.onnx.gru(**tensors, **written)[0], rv.onnx.gru(**tensors, **meant)[0])
