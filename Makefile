@@ -1,11 +1,12 @@
-# Needs only Python 3.11 or later. ARGS goes to the last command: make verify ARGS="--grid sizes"
+# Needs only Python 3.11 to 3.14. ARGS goes to the last command: make verify ARGS="--grid sizes"
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# The CUDA extra that the NVIDIA driver can run, or nothing. CUDA 13 needs driver 580.
-DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | sed -n '1s/^\([0-9][0-9]*\)\..*/\1/p')
-CUDA ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cu13 || echo cu12))
+# The CUDA extra that every GPU here can run, or nothing. CUDA 13 needs driver 580 and compute capability 7.5.
+CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | LC_ALL=C awk -F, \
+	'/^[0-9]/ { gpus++; old += ($$1 + 0 < 580 || $$2 + 0 < 7.5) } END { if (gpus) print (old ? "cu12" : "cu13") }')
+CUDA := $(CUDA)
 # The tests compile every kernel to PTX, with or without a GPU.
 TEST_CUDA := $(or $(CUDA),cu13)
 TEST_TORCH ?= torch==2.13.0
@@ -14,6 +15,9 @@ TEST_TORCH ?= torch==2.13.0
 CREATED := $(VENV)/.created
 FOR_VERIFY := $(VENV)/.installed-verify-$(or $(CUDA),cpu)
 FOR_TESTS := $(VENV)/.installed-test-$(TEST_CUDA)
+
+# numba-cuda and onnxruntime have no wheels for Python 3.15.
+CHECK_WHEELS := $(BIN)/python -c 'import sys; sys.version_info < (3, 15) or sys.exit("The extras need Python 3.11 to 3.14: remove $(VENV) and name one, as in make PYTHON=python3.12")'
 
 .PHONY: verify test lint
 .NOTPARALLEL:
@@ -30,14 +34,16 @@ lint: $(FOR_TESTS)
 	$(BIN)/mypy
 
 $(CREATED):
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rnnverify needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rnnverify needs Python 3.11 to 3.14: name one, as in make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 
 $(FOR_VERIFY): pyproject.toml $(CREATED)
+	@$(if $(CUDA),$(CHECK_WHEELS))
 	$(BIN)/python -m pip install --quiet --editable '.$(if $(CUDA),[$(CUDA)])'
 	touch $@
 
 $(FOR_TESTS): pyproject.toml $(CREATED)
+	@$(CHECK_WHEELS)
 	$(BIN)/python -m pip install --quiet '$(TEST_TORCH)' --editable '.[$(TEST_CUDA),dev,onnx,torch]'
 	touch $(FOR_VERIFY) $@
