@@ -3,18 +3,9 @@
 `general` and `tuned` have the same four functions and force a path.
 """
 
-from rnnverify.cuda import engines, host
-from rnnverify.cuda.devices import Unavailable, device_count, device_name, is_available
-from rnnverify.cuda.engines import run_many
-
-general = engines.engine_with(engines.general_kernels)
-tuned = engines.engine_with(engines.tuned_kernels)
-_AUTOMATIC = engines.engine_with(engines.automatic_kernels)
-
-inference = _AUTOMATIC.inference
-forward = _AUTOMATIC.forward
-backward_data = _AUTOMATIC.backward_data
-backward_weights = _AUTOMATIC.backward_weights
+from rnnverify.cuda import general, host, tuned
+from rnnverify.cuda.automatic import backward_data, backward_weights, forward, inference, run_many
+from rnnverify.cuda.runtime.devices import Unavailable, device_count, device_name, is_available
 
 __all__ = [
     "Unavailable",

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rnnverify import xorwow
-from rnnverify.cuda import job
+from rnnverify.cuda.kernels.arguments import ARGUMENTS_RECORD, ARRAYS, INPUTS, OUTPUTS
+from rnnverify.cuda.packing import Packer, joined_tables
 from rnnverify.cuda.passes import path_name
-from rnnverify.cuda.queues import HostQueue
-from rnnverify.engine import HOST, Problem
+from rnnverify.cuda.runtime.queues import HostQueue
+from rnnverify.engine import HOST
 from rnnverify.engine.front import (
     fetch_reserve,
     fetch_workspace,
@@ -19,76 +20,75 @@ from rnnverify.engine.front import (
     state_suffix,
     unload,
 )
+from rnnverify.engine.passes import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, INFERENCE, PASSES, passes_up_to
 from rnnverify.support import checks
 
 Item = tuple[Any, dict[str, Any], str]
-Result = dict[str, Any]
 
-# How many of the kernels' passes each choice runs.
-_DEPTHS = {"inference": 1, "forward": 1, "backward_data": 2, "backward_weights": 3}
-_ARGUMENTS = {"x", "w", "lengths", "layout", "hx", "cx", "dy", "dhy", "dcy"}
+_KEYS = {*INPUTS, "lengths", "layout"}
 # Cases are split into groups of about this size, which bounds the memory in use.
 _GROUP_BYTES = 256 * 2**20
 _ALIGNMENT = 8
-_ABSENT = -1
-# A group's memory is these regions in turn. Each field of a job lies in one of them.
-_REGIONS = ((*job.TABLES, *job.INPUTS), *job.OUTPUTS.values(), job.SCRATCH)
-_REGION_OF_FIELD = [region for region, names in enumerate(_REGIONS) for _ in names]
 
 
-class Loaded(NamedTuple):
+class LoadedItem:
     """An item that has passed the checks. Its problem is on the host."""
 
-    problem: Problem
-    depth: int
-    state_suffix: tuple[int, ...]
-    result: Result
+    def __init__(self, item: Item) -> None:
+        if not isinstance(item, tuple | list) or len(item) != 3 or not isinstance(item[1], dict):
+            found = type(item).__name__
+            raise TypeError(f"an item must be (network, dict of arguments, passes); got {found}")
+        network, arguments, last = item
+        if unknown := arguments.keys() - _KEYS:
+            raise ValueError(f"an item's arguments must be among {sorted(_KEYS)}; got {sorted(unknown)}")
+        last, get = checks.choice("passes", last, (INFERENCE, *PASSES)), arguments.get
+        self.passes = passes_up_to(last)
+        self.problem = load_problem(
+            HOST,
+            network,
+            x=get("x"),
+            w=get("w"),
+            lengths=get("lengths"),
+            layout=get("layout") or "seq_major",
+            hx=get("hx"),
+            cx=get("cx"),
+            training=last != INFERENCE,
+        )
+        if BACKWARD_DATA in self.passes:
+            load_gradients(self.problem, get("dy"), get("dhy"), get("dcy"))
+        if BACKWARD_WEIGHTS in self.passes:
+            self.problem.allocate_backward_weights()
+        self._state_suffix = state_suffix(get("hx"), get("cx"))
+        self.results: dict[str, Any] = {}
 
-
-def load(item: Item) -> Loaded:
-    if not isinstance(item, tuple | list) or len(item) != 3 or not isinstance(item[1], dict):
-        raise TypeError(f"an item must be (network, dict of arguments, passes); got {type(item).__name__}")
-    network, arguments, passes = item
-    if not _ARGUMENTS.issuperset(arguments):
-        unknown = sorted(set(arguments) - _ARGUMENTS)
-        raise ValueError(f"an item's arguments must be among {sorted(_ARGUMENTS)}; got {unknown}")
-    passes, get = checks.choice("passes", passes, _DEPTHS), arguments.get
-    forward = (get("x"), get("w"), get("lengths"), get("layout") or "seq_major", get("hx"), get("cx"))
-    problem = load_problem(HOST, network, *forward, passes != "inference")
-    if _DEPTHS[passes] > 1:
-        load_gradients(problem, get("dy"), get("dhy"), get("dcy"))
-    if _DEPTHS[passes] > 2:
-        problem.allocate_backward_weights()
-    return Loaded(problem, _DEPTHS[passes], state_suffix(get("hx"), get("cx")), {})
-
-
-def collect(case: Loaded, name: str) -> None:
-    """Adds what the pass has left in the case's problem to its result."""
-    problem, result = case.problem, case.result
-    if name == "forward":
-        results = unload(problem, problem.y, problem.hy, problem.cy, 0.0, case.state_suffix)
-        result["y"], result["hy"], result["cy"] = results
-        if problem.reserve is not None:
-            result["reserve"] = fetch_reserve(problem)
-    elif name == "backward_data":
-        results = unload(problem, problem.dx, problem.dhx, problem.dcx, 0.0, case.state_suffix)
-        result["dx"], result["dhx"], result["dcx"] = results
-        result["workspace"] = fetch_workspace(problem)
-    else:
-        result["dw"] = problem.space.vector_out(problem.dw, problem.dtype)
+    def collect(self, name: str, path: str) -> None:
+        """Adds what the pass has left in the problem to the results."""
+        problem, results, suffix = self.problem, self.results, self._state_suffix
+        results["path"] = path
+        if name == FORWARD:
+            outputs = unload(problem, problem.y, problem.hy, problem.cy, 0.0, suffix)
+            results["y"], results["hy"], results["cy"] = outputs
+            if problem.reserve is not None:
+                results["reserve"] = fetch_reserve(problem)
+        elif name == BACKWARD_DATA:
+            outputs = unload(problem, problem.dx, problem.dhx, problem.dcx, 0.0, suffix)
+            results["dx"], results["dhx"], results["dcx"] = outputs
+            results["workspace"] = fetch_workspace(problem)
+        else:
+            results["dw"] = problem.space.vector_out(problem.dw, problem.dtype)
 
 
 def run_many(
     items: Iterable[Item],
     new_queue: Callable[[], HostQueue],
-    run_alone: Callable[[Loaded], bool] | None = None,
-) -> list[Result]:
+    run_alone: Callable[[LoadedItem], bool] | None = None,
+) -> list[dict[str, Any]]:
     """`run_alone` may take a case off the general kernel's hands, and says whether it did."""
     results = []
 
-    def shared_cases() -> Iterator[Loaded]:
-        for case in map(load, items):
-            results.append(case.result)
+    def shared_cases() -> Iterator[LoadedItem]:
+        for case in map(LoadedItem, items):
+            results.append(case.results)
             if run_alone is None or not run_alone(case):
                 yield case
 
@@ -98,7 +98,7 @@ def run_many(
     return results
 
 
-def _groups(cases: Iterable[Loaded]) -> Iterator[list[Loaded]]:
+def _groups(cases: Iterable[LoadedItem]) -> Iterator[list[LoadedItem]]:
     group, nbytes = [], 0
     for case in cases:
         group.append(case)
@@ -113,69 +113,107 @@ def _groups(cases: Iterable[Loaded]) -> Iterator[list[Loaded]]:
         yield group
 
 
+class _Region:
+    """A stretch of a group's memory, which is copied in one piece. It learns its address last."""
+
+    def __init__(self) -> None:
+        self.address = self.nbytes = 0
+
+    def take(self, nbytes: int) -> tuple["_Region", int]:
+        offset = self.nbytes
+        self.nbytes += nbytes + -nbytes % _ALIGNMENT
+        return self, offset
+
+
+# For each thing that a case has in memory, a region and an offset in it.
+_Places = dict[str, tuple[_Region, int]]
+
+
+def _pack(packer: Packer, places: _Places) -> Any:
+    addresses = {name: region.address + offset for name, (region, offset) in places.items()}
+    return packer.pack(
+        tables=addresses["tables"],
+        generators=addresses.get("generators", 0),
+        arrays=[addresses.get(field, 0) for field in ARRAYS],
+        scratch=addresses["scratch"],
+        sums=addresses.get("sums", 0),
+    )
+
+
 class _Group:
-    def __init__(self, cases: list[Loaded], queue: HostQueue) -> None:
+    """Its memory holds each case's arguments, all inputs, each pass's outputs, then the scratch memory."""
+
+    def __init__(self, cases: list[LoadedItem], queue: HostQueue) -> None:
         # In this order, the cases of one type that go as far as a pass are neighbours.
-        self._cases = sorted(cases, key=lambda case: (case.problem.w.itemsize, -case.depth))
+        self._cases = sorted(cases, key=lambda case: (case.problem.w.itemsize, -len(case.passes)))
         self._queue = queue
-        self._sizes = [0] * len(_REGIONS)
+        self._inputs, self._scratch = _Region(), _Region()
+        self._outputs = {name: _Region() for name in PASSES}
         self._uploads: list[Any] = []
-        self._offsets = [self._place(case.problem) for case in self._cases]
+        self._packers = [Packer(case.problem) for case in self._cases]
+        self._places = list(map(self._place, self._cases, self._packers))
 
-    def _take(self, region: int, nbytes: int) -> int:
-        offset = self._sizes[region]
-        self._sizes[region] += nbytes + -nbytes % _ALIGNMENT
-        return offset
+    def _upload(self, array: np.ndarray) -> tuple[_Region, int]:
+        self._uploads += (array, bytes(-array.nbytes % _ALIGNMENT))
+        return self._inputs.take(array.nbytes)
 
-    def _place(self, problem: Problem) -> list[int]:
-        """The offset of each of the job's arrays in its region."""
-        network, streams = problem.network, job.streams(problem)
-        given = [
-            *job.fixed_tables(network, problem.batch),
-            xorwow.pool(network.dropout_seed, streams) if streams else None,
-            *[getattr(problem, name) for name in job.INPUTS],
-        ]
-        offsets = [_ABSENT if array is None else self._take(0, array.nbytes) for array in given]
-        for array in given:
-            if array is not None:
-                self._uploads += (array, bytes(-array.nbytes % _ALIGNMENT))
-        for region, names in enumerate(job.OUTPUTS.values(), 1):
-            arrays = [getattr(problem, name) for name in names]
-            offsets += [_ABSENT if array is None else self._take(region, array.nbytes) for array in arrays]
-        return offsets + [self._take(-1, size * problem.w.itemsize) for size in job.scratch_sizes(problem)]
+    def _place(self, case: LoadedItem, packer: Packer) -> _Places:
+        problem = case.problem
+        places = {
+            "tables": self._upload(joined_tables(packer.network, packer.batch)),
+            "scratch": self._scratch.take(packer.scratch_bytes),
+        }
+        if streams := packer.sizes.streams:
+            places["generators"] = self._upload(xorwow.pool(problem.network.dropout_seed, streams))
+        if BACKWARD_DATA in case.passes:
+            places["sums"] = self._scratch.take(packer.sum_elements * packer.working.itemsize)
+        for field in INPUTS:
+            if (array := getattr(problem, field)) is not None:
+                places[field] = self._upload(array)
+        for name in case.passes:
+            for field in OUTPUTS[name]:
+                if (array := getattr(problem, field)) is not None:
+                    places[field] = self._outputs[name].take(array.nbytes)
+        return places
 
     def run(self) -> None:
-        queue = self._queue
-        table_bytes = len(self._cases) * job.JOB_RECORD.itemsize
-        queue.require("these cases", table_bytes + sum(self._sizes))
-        table = queue.reserve(table_bytes + sum(self._sizes))
-        *starts, end = np.cumsum([table + table_bytes, *self._sizes]).tolist()
-        offsets = np.array(self._offsets)
-        addresses = np.where(offsets == _ABSENT, 0, offsets + np.take(starts, _REGION_OF_FIELD))
-        jobs = np.hstack([[job.numbers(case.problem) for case in self._cases], addresses])
-        queue.write(table, np.frombuffer(b"".join([jobs.tobytes(), *self._uploads]), np.uint8))
-        queue.poison(starts[1], end - starts[1])
-        for depth, name in enumerate(job.OUTPUTS, 1):
-            self._launch(name, depth, table)
-            self._collect(name, depth, queue.read(starts[depth], np.empty(self._sizes[depth], np.uint8)))
+        queue, table = self._queue, self._allocate()
+        arguments = list(map(_pack, self._packers, self._places))
+        upload = b"".join([np.array(arguments, np.int64).tobytes(), *self._uploads])
+        queue.write(table, np.frombuffer(upload, np.uint8))
+        unwritten = table + len(upload)
+        queue.poison(unwritten, self._scratch.address + self._scratch.nbytes - unwritten)
+        for name, region in self._outputs.items():
+            self._launch(name, table)
+            self._collect(name, queue.read(region.address, np.empty(region.nbytes, np.uint8)))
 
-    def _launch(self, name: str, depth: int, table: int) -> None:
+    def _allocate(self) -> int:
+        """Gives the regions their addresses, and returns that of the table of arguments."""
+        regions = (self._inputs, *self._outputs.values(), self._scratch)
+        table_bytes = len(self._cases) * ARGUMENTS_RECORD.itemsize
+        nbytes = table_bytes + sum(region.nbytes for region in regions)
+        self._queue.require("these cases", nbytes)
+        table = self._queue.reserve(nbytes)
+        address = table + table_bytes
+        for region in regions:
+            region.address, address = address, address + region.nbytes
+        return table
+
+    def _launch(self, name: str, table: int) -> None:
         for (working, runs), cases in groupby(
-            self._cases, lambda case: (case.problem.w.dtype, case.depth >= depth)
+            self._cases, lambda case: (case.problem.working_dtype, name in case.passes)
         ):
             count = len(list(cases))
             if runs:
                 self._queue.run_general(name, working, table, count)
-            table += count * job.JOB_RECORD.itemsize
+            table += count * ARGUMENTS_RECORD.itemsize
 
-    def _collect(self, name: str, depth: int, region: np.ndarray) -> None:
-        first_field, path = _REGION_OF_FIELD.index(depth), path_name("general", self._queue.where)
-        for case, offsets in zip(self._cases, self._offsets, strict=True):
-            if case.depth < depth:
+    def _collect(self, name: str, outputs: np.ndarray) -> None:
+        path = path_name("general", self._queue.where)
+        for case, places in zip(self._cases, self._places, strict=True):
+            if name not in case.passes:
                 continue
-            for field, offset in zip(job.OUTPUTS[name], offsets[first_field:], strict=False):
-                if offset != _ABSENT:
-                    array = getattr(case.problem, field)
-                    setattr(case.problem, field, np.ndarray(array.shape, array.dtype, region, offset))
-            collect(case, name)
-            case.result["path"] = path
+            for field in places.keys() & OUTPUTS[name]:
+                array, (_, offset) = getattr(case.problem, field), places[field]
+                setattr(case.problem, field, np.ndarray(array.shape, array.dtype, outputs, offset))
+            case.collect(name, path)

@@ -11,8 +11,8 @@ import pytest
 
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.emulator import Emulator
-from rnnverify.cuda.passes import GeneralKernels
-from rnnverify.cuda.queues import HostQueue
+from rnnverify.cuda.general import GeneralKernels
+from rnnverify.cuda.runtime.queues import HostQueue
 from rnnverify.engine import Engine
 from rnnverify.engine.spaces import HostSpace
 from tests.cuda import agreement

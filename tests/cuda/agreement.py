@@ -17,11 +17,14 @@ from rnnverify.activations import PARAMETERS
 from rnnverify.arithmetic import DTYPES
 from rnnverify.cells import CELLS
 from rnnverify.conventions import CONVENTIONS
+from rnnverify.cuda.runtime.spaces import space_for
+from rnnverify.engine import Engine
+from rnnverify.engine.passes import INFERENCE, PASSES
 from rnnverify.layouts import LAYOUTS, Batch, state_shapes
 from rnnverify.layouts.buffers import reserve_values
 from tests import golden
 
-PASSES = ("inference", "forward", "backward_data", "backward_weights")
+LAST_PASSES = (INFERENCE, *PASSES)
 # The largest error, as a share of a tensor's largest value. The emulator runs in the same type, so halves
 # differ only where a value falls on the other side of a rounding boundary.
 LIMITS = {"float64": 1e-12, "float32": 2e-5, "float16": 4 * 2.0**-10, "bfloat16": 4 * 2.0**-7}
@@ -93,7 +96,7 @@ def random_arguments(random, network, dtype, lengths=None, layout=None):
 def random_item(seed, variants=True):
     random = np.random.default_rng(seed)
     network = random_network(random, variants)
-    passes = pick(random, PASSES + PASSES[-1:] * 3)
+    passes = pick(random, LAST_PASSES + LAST_PASSES[-1:] * 3)
     return network, random_arguments(random, network, pick(random, DTYPES)), passes
 
 
@@ -142,8 +145,7 @@ def check(engine, item):
 
 def forced(strategy):
     """The tuned engine, held to "stepwise" or to the resident kernel with one kind of exchange."""
-    from rnnverify.cuda import engines, plans
-    from rnnverify.cuda.kernels import tiles
+    from rnnverify.cuda.tuned import plans, tiles
 
     def planner(shape, steps, device):
         if strategy == "stepwise":
@@ -154,7 +156,7 @@ def forced(strategy):
             pytest.skip(f"this device has no {strategy} plan for the shape")
         return min(fitting, key=lambda plan: plan.step_cycles)
 
-    return engines.engine_with(partial(engines.tuned_kernels, planner=planner))
+    return Engine("cuda", space_for, partial(rv.cuda.tuned.kernels_for, planner=planner))
 
 
 def make_item(network, dtype, lengths, layout=None, passes="backward_weights", seed=0):
@@ -195,18 +197,22 @@ def run_python(*arguments, **environment):
     return done.stdout
 
 
-def phases():
-    """Every elementwise phase, each of which is a kernel of the tuned path."""
-    from rnnverify.cuda.kernels import backward_data, backward_weights, dropout, forward
+class OnlyInterface:
+    """An array of some other library, which offers nothing but the CUDA array interface."""
 
-    found = {
-        function
-        for module in (forward, backward_data, backward_weights, dropout)
-        for function in vars(module).values()
-        if hasattr(function, "__wrapped__") and function.__wrapped__.__code__.co_name == "phase"
-    }
-    assert len(found) > 10
-    return sorted(found, key=lambda phase: phase.__name__)
+    def __init__(self, array, interface=None):
+        self._array, self.__cuda_array_interface__ = array, interface or array.__cuda_array_interface__
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def moved(item, upload):
+    network, arguments, passes = item
+    arguments = {name: upload(v) if isinstance(v, np.ndarray) else v for name, v in arguments.items()}
+    return network, arguments, passes
 
 
 def check_shared_scripts(engine):

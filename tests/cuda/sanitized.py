@@ -19,9 +19,8 @@ def main():
 
     from rnnverify.cuda.kernels.gpu_primitives import cuda
 
-    network, arguments, passes = agreement.make_item(network, "float16", LENGTHS, "batch_major")
-    arguments = {name: cuda.to_device(v) if hasattr(v, "shape") else v for name, v in arguments.items()}
-    agreement.run(rv.cuda, (network, arguments, passes))
+    item = agreement.make_item(network, "float16", LENGTHS, "batch_major")
+    agreement.run(rv.cuda, agreement.moved(item, cuda.to_device))
     print("agrees")
 
 

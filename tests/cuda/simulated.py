@@ -1,13 +1,17 @@
 """Tiny cases of every kernel. `test_simulator` runs this under NUMBA_ENABLE_CUDASIM=1."""
 
 import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 import rnnverify as rv
-from rnnverify.cuda import engines, simulator
-from rnnverify.cuda.libraries import DeviceArray, DeviceLibrary
-from rnnverify.cuda.spaces import DeviceSpace
+from rnnverify.cuda import automatic
+from rnnverify.cuda.kernels.general import PHASES
+from rnnverify.cuda.runtime import simulator
+from rnnverify.cuda.runtime.libraries import DeviceArray, DeviceLibrary
+from rnnverify.cuda.runtime.spaces import DeviceSpace
 from rnnverify.engine import Engine
 from tests.cuda import agreement
 
@@ -65,11 +69,11 @@ def stepwise():
     for network in EVERY_PHASE:
         item = agreement.make_item(network, "float32", [1, 3, 0])
         assert agreement.check(agreement.forced("stepwise"), item)["path"] == "tuned (stepwise, simulator)"
-    assert launched == {phase.__name__ for phase in agreement.phases()}
+    assert launched == {phase.__name__ for phase in PHASES} and len(launched) > 10
 
 
 def large_items():
-    engines._SMALL = 50
+    automatic._SMALL = 50
     networks = [rv.Network("tanh", input_size=1, hidden_size=1), *EVERY_PHASE]
     items = [agreement.make_item(network, "float32", [2, 1]) for network in networks]
     results = rv.cuda.run_many(items)
@@ -95,21 +99,55 @@ def scripts(strategy):
     agreement.check_shared_scripts(agreement.forced(strategy))
 
 
+def scattered(array):
+    """The same values, with gaps, negative strides and the axes' order reversed."""
+    return np.flip(np.asfortranarray(np.flip(array).repeat(2, -1))[..., ::2])
+
+
 def moves():
     library = StandIn(simulator.Simulator())
-    engine = Engine("cuda", lambda x: DeviceSpace(library), engines.general_kernels)
+    engine = Engine("cuda", lambda x: DeviceSpace(library), rv.cuda.general.kernels_for)
     network = rv.Network("lstm", input_size=2, hidden_size=3)
     for dtype, layout in (("float16", "packed"), ("bfloat16", "batch_major"), ("float64", "seq_major")):
         item = agreement.make_item(network, dtype, [1, 2, 0], layout)
-        arguments = item[1]
-        for name, value in arguments.items():
-            if isinstance(value, np.ndarray):
-                arguments[name] = np.asfortranarray(np.flip(value).repeat(2, -1))[..., ::2][
-                    (np.s_[::-1],) * value.ndim
-                ]
+        item = agreement.moved(item, scattered)
         agreement.check(engine, item)
+    arguments = item[1]
     y = engine.inference(network, arguments["x"], arguments["w"], [1, 2, 0], padding=-9.0).y
     assert (y[:, 2] == -9).all() and (y[0, :2] != -9).all()
+
+
+def protocols():
+    """NumPy arrays that claim to be on a GPU."""
+    waits = []
+    simulator.Simulator.wait_for = lambda device, stream: waits.append(stream)
+
+    def only_interface(array):
+        return agreement.OnlyInterface(array, array.__array_interface__ | {"stream": 7})
+
+    def only_dlpack(array):
+        def export(stream, **options):
+            waits.append(stream)
+            return array.__dlpack__(**options)
+
+        return SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (2, 0))
+
+    def like_numba_cuda_mlirs(array):
+        other = only_interface(array)
+        other.gpu_data, other.copy_to_host, other.stream = None, array.copy, 0
+        return other
+
+    network = rv.Network("lstm", input_size=2, hidden_size=3)
+    for other, stream in ((only_interface, 7), (only_dlpack, 1), (like_numba_cuda_mlirs, 7)):
+        for lengths, arrange in (([1, 2, 0], np.array), ([1, 2, 0], scattered), ([], np.array)):
+            item = agreement.make_item(network, "float32", lengths, "batch_major")
+            given = agreement.moved(agreement.moved(item, arrange), other)
+            agreement.assert_agrees(agreement.run(rv.cuda, given), item)
+        assert set(waits) == {stream}
+        waits.clear()
+    x = np.ones((1, 1, 2))
+    with pytest.raises(TypeError, match="x must be an array without a mask"):
+        rv.cuda.inference(network, agreement.OnlyInterface(x, x.__array_interface__ | {"mask": x}), x)
 
 
 if __name__ == "__main__":

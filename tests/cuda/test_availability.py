@@ -1,5 +1,7 @@
 """`rv.cuda` never falls back, and says what it lacks. Each case needs a fresh process."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.cuda.agreement import run_python
@@ -24,6 +26,16 @@ def test_importing_loads_no_cuda_package():
     assert run_python("-c", CALL + "rv.cuda.host\n" + LOADED) == "[]\n"
 
 
+@pytest.mark.parametrize("first", ["rnnverify.cuda.tuned.plans", "rnnverify.cuda.runtime.spaces"])
+def test_the_engines_keep_their_names_whatever_is_imported_first(first):
+    engines = "(rv.cuda, rv.cuda.general, rv.cuda.tuned, rv.cuda.host)"
+    functions = "(e.inference, e.forward, e.backward_data, e.backward_weights, rv.cuda.run_many)"
+    program = (
+        f"import {first}, rnnverify as rv; print({{callable(f) for e in {engines} for f in {functions}}})"
+    )
+    assert run_python("-c", program) == "{True}\n"
+
+
 def test_without_the_cuda_packages_only_the_host_runs():
     hidden = "sys.modules.update(numba_cuda=None, cuda=None, nvmath=None)\n"
     host, gpu = run_python("-c", CALL + hidden + "call(rv.cuda.host); call(rv.cuda)").splitlines()
@@ -34,6 +46,12 @@ def test_without_the_cuda_packages_only_the_host_runs():
 def test_without_a_gpu_the_error_says_so():
     output = run_python("-c", CALL + "call(rv.cuda)", CUDA_VISIBLE_DEVICES="")
     assert "needs an NVIDIA GPU" in output and output.endswith("False\n")
+
+
+def test_torch_still_declares_the_private_call_for_its_stream():
+    """A build for the CPU lacks the function, but its stubs list it."""
+    stubs = Path(pytest.importorskip("torch").__file__).parent / "_C" / "__init__.pyi"
+    assert "def _cuda_getCurrentRawStream(device: _int) -> _int" in stubs.read_text()
 
 
 @pytest.mark.gpu

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
+from rnnverify.cuda.runtime.libraries import library_for
 from rnnverify.layouts import LAYOUTS
 from rnnverify.support.arrays import to_numpy
 from tests.cuda import agreement
+from tests.cuda.agreement import moved
 
 pytestmark = pytest.mark.gpu
 NETWORK = rv.Network("lstm", input_size=5, hidden_size=12, num_layers=2, bidirectional=True, dropout=0.25)
@@ -27,6 +29,13 @@ def to_torch(torch, array):
     return bits.view(getattr(torch, array.dtype.name)).cuda()
 
 
+def keep_busy(torch):
+    """Gives the current stream work that takes far longer than a call."""
+    matrix = torch.ones((8192, 8192), device="cuda")
+    for _ in range(5):
+        matrix @ matrix
+
+
 def uploader(library, request):
     if library == "torch":
         torch = request.getfixturevalue("torch")
@@ -36,15 +45,6 @@ def uploader(library, request):
     from rnnverify.cuda.kernels.gpu_primitives import cuda
 
     return cuda.to_device
-
-
-def moved(item, upload):
-    network, arguments, passes = item
-    return (
-        network,
-        {name: upload(v) if isinstance(v, np.ndarray) else v for name, v in arguments.items()},
-        passes,
-    )
 
 
 def assert_stayed_and_agrees(results, item, kind):
@@ -96,6 +96,37 @@ def test_empty_batches_and_variants(request, library):
         assert_stayed_and_agrees(results, item, type(on_device[1]["x"]))
 
 
+@pytest.mark.parametrize(
+    ("other", "dtype"), [(agreement.OnlyInterface, "float16"), (agreement.OnlyDlpack, "bfloat16")]
+)
+def test_other_libraries_arrays_give_numpy_arrays(torch, other, dtype):
+    item = agreement.make_item(NETWORK, dtype, [3, 0, 5], "batch_major")
+    given = moved(item, lambda array: other(to_torch(torch, array.repeat(2, -1))[..., ::2]))
+    assert_stayed_and_agrees(agreement.run(rv.cuda, given), item, np.ndarray)
+
+
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+def test_other_libraries_arrays_are_read_after_their_streams_work(torch, protocol):
+    x, w = torch.zeros((2, 3, 5), device="cuda"), np.full(NETWORK.weight_size, 0.125, np.float32)
+    expected = rv.cuda.inference(NETWORK, np.ones(x.shape, np.float32), w).y
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        keep_busy(torch)
+        interface = x.add_(1).__cuda_array_interface__ | {"stream": stream.cuda_stream}
+        other = agreement.OnlyDlpack(x) if protocol == "dlpack" else agreement.OnlyInterface(x, interface)
+        assert np.array_equal(rv.cuda.inference(NETWORK, other, w).y, expected)
+
+
+def test_numbas_results_keep_the_stream_of_x():
+    from rnnverify.cuda.kernels.gpu_primitives import cuda
+
+    item, stream = agreement.make_item(NETWORK, "float32", [3, 0, 5]), cuda.stream()
+    on_device = moved(item, cuda.to_device)
+    on_device[1]["x"] = cuda.to_device(item[1]["x"], stream)
+    results = agreement.run(rv.cuda, on_device)
+    assert results["y"].__cuda_array_interface__["stream"] == int(stream) != 0
+    assert_stayed_and_agrees(results, item, type(on_device[1]["x"]))
+
+
 def test_padding_marker_and_five_dimensional_states(torch):
     x, w, hx = (
         torch.ones(shape, device="cuda") / 64
@@ -136,12 +167,19 @@ def test_a_graph_replays_on_new_data(torch, strategy):
     assert all(torch.equal(*pair) for pair in zip(replayed, train(), strict=True))
 
 
+def test_torchs_private_call_gives_the_current_stream(torch):
+    library = library_for(torch.ones(1, device="cuda"))
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        assert library.stream() == stream.cuda_stream != 0
+    assert library.stream() == torch.cuda.default_stream().cuda_stream
+
+
 def test_work_is_ordered_on_the_current_stream(torch):
     x, w = torch.zeros((2, 3, 5), device="cuda"), torch.rand(NETWORK.weight_size, device="cuda") / 8
     expected = rv.cuda.inference(NETWORK, x + 1, w).y
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(200_000_000)
+        keep_busy(torch)
         assert torch.equal(rv.cuda.inference(NETWORK, x.add_(1), w).y, expected)
 
 

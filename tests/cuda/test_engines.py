@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import rnnverify as rv
+from rnnverify.activations import PARAMETERS
 from rnnverify.arithmetic import DTYPES
 from rnnverify.cells import CELLS
+from rnnverify.cuda.runtime.queues import HostQueue
 from rnnverify.support.memory import TooLarge
 from tests import golden
 from tests.cuda import agreement
@@ -87,6 +89,17 @@ def test_derivative_at_a_kink(engine, activation, options, x, slope):
     assert engine.backward_data(run, np.ones((1, 1, 1))).dx.item() == slope
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_activations_at_infinity_are_the_emulators(engine, name, dtype):
+    activation = rv.Activation(name, **dict.fromkeys(PARAMETERS[name], 0.5))
+    network = rv.Network("tanh", input_size=1, hidden_size=1, bias=False, activations=[activation])
+    item = agreement.make_item(network, dtype, [1, 1], "packed", "backward_data")
+    item[1]["x"][:, 0], item[1]["w"][:] = (np.inf, -np.inf), 1
+    y = agreement.check(engine, item)["y"]
+    assert name != "Softsign" or y.tolist() == [[1], [-1]]
+
+
 def test_threads_get_the_same_bits(engine):
     items = [agreement.random_item(seed) for seed in range(48)]
 
@@ -125,7 +138,7 @@ def test_many_cases_split_into_groups(run_many, monkeypatch):
 
 
 def test_unwritten_elements_come_back_as_nan(monkeypatch):
-    monkeypatch.setattr(rv.cuda.queues.HostQueue, "run_general", lambda *arguments: None)
+    monkeypatch.setattr(HostQueue, "run_general", lambda *arguments: None)
     item = agreement.make_item(rv.Network("lstm", input_size=2, hidden_size=3), "float32", [2, 1], "packed")
     (result,) = rv.cuda.host.run_many([item])
     del result["path"]

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from rnnverify.arithmetic import DTYPES
-from rnnverify.cuda.job import type_code
-from rnnverify.cuda.kernels.halves import decode, encode, stored
+from rnnverify.cuda.kernels.halves import decode, encode, storage_code, stored
 
 HALVES = pytest.mark.parametrize("dtype", [DTYPES["float16"], DTYPES["bfloat16"]])
 
@@ -26,7 +25,7 @@ def test_every_half_and_every_tie_converts_as_in_numpy(dtype):
     edges = np.array([65520, -65520, 1e30, 3.4e38, 1e-45], np.float32)
     centres = np.concatenate([halves, ties, edges])
     values = np.concatenate([centres, np.nextafter(centres, np.inf), np.nextafter(centres, -np.inf)])
-    rounded, bits, decoded = convert_all(values, type_code(dtype))
+    rounded, bits, decoded = convert_all(values, storage_code(dtype))
     expected = values.astype(dtype).astype(np.float32)
     for actual in (rounded, bits.view(dtype).astype(np.float32), decoded):
         np.testing.assert_array_equal(actual, expected)

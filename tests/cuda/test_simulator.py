@@ -10,6 +10,7 @@ from tests.cuda.agreement import run_python
         "stepwise",
         "large_items",
         "moves",
+        "protocols",
         "resident alone",
         "resident cluster",
         "resident mailbox",

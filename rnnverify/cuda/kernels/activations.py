@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rnnverify.cuda.kernels.primitives import ONE, ZERO, Real, device, exp, expm1, log1p, reciprocal, tanh
 from rnnverify.layouts.descriptor import (
     AFFINE,
@@ -16,6 +18,8 @@ from rnnverify.layouts.descriptor import (
     TANH,
     THRESHOLDED_RELU,
 )
+
+_INFINITY = np.float32(np.inf)
 
 
 class Activation(NamedTuple):
@@ -64,7 +68,7 @@ def activate(function: Activation, unclipped: Real) -> Real:
     if code == ELU:
         return alpha * expm1(x) if x < ZERO else x
     if code == SOFTSIGN:
-        return x / (ONE + abs(x))
+        return _bounded(x, -ONE, ONE) if abs(x) == _INFINITY else x / (ONE + abs(x))
     return (x if x > ZERO else ZERO) + log1p(exp(-abs(x)))
 
 

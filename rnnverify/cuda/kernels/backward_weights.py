@@ -1,7 +1,6 @@
 """The gradient of the weights. Every sum has a fixed order, so results repeat bit for bit."""
 
-from rnnverify.cuda.kernels.phases import Context, Sizes, elementwise, multiply, shifted, transposed, values
-from rnnverify.cuda.kernels.places import (
+from rnnverify.cuda.kernels.indexing import (
     Unit,
     alive_at,
     first_row,
@@ -22,6 +21,7 @@ from rnnverify.cuda.kernels.places import (
     weight_matrix,
     weight_offset,
 )
+from rnnverify.cuda.kernels.phases import Context, Sizes, elementwise, multiply, shifted, transposed, values
 from rnnverify.cuda.kernels.primitives import device, split
 from rnnverify.cuda.kernels.units import load_previous_output
 from rnnverify.layouts.descriptor import (
@@ -38,67 +38,69 @@ from rnnverify.layouts.descriptor import (
 @elementwise
 def gather_recurrent_side(context: Context, index: int, layer: int, _: int) -> None:
     """Puts the h that fed each row in `spare`, and a GRU's recurrent gradient of n in the workspace."""
-    job = context.job
-    lane, number = split(index, job.output_size)
-    place, direction = split(lane, job.directions)
+    args = context.args
+    lane, number = split(index, args.output_size)
+    place, direction = split(lane, args.directions)
     step = step_of_row(context, place)
     rank = place - first_row(context, step)
-    unit = Unit(layer, direction, rank, length_at(job, rank), number)
+    unit = Unit(layer, direction, rank, length_at(args, rank), number)
     row = row_of(context, unit, step)
-    values(context, job.spare)[output_index(job, unit, row)] = load_previous_output(context, unit, step)
-    if job.cell == GRU and job.linear_before_reset:
-        term = slot_index(job, unit, row, plane_size(job) + job.hidden_column, job.hidden_size)
-        candidate = slot_index(job, unit, row, 2 * job.hidden_size, gate_width(job))
-        values(context, job.workspace)[candidate] = values(context, job.reserve)[term]
+    values(context, args.spare)[output_index(args, unit, row)] = load_previous_output(context, unit, step)
+    if args.cell == GRU and args.linear_before_reset:
+        term = slot_index(args, unit, row, plane_size(args) + args.hidden_column, args.hidden_size)
+        candidate = slot_index(args, unit, row, 2 * args.hidden_size, gate_width(args))
+        values(context, args.workspace)[candidate] = values(context, args.reserve)[term]
 
 
 @elementwise
 def sum_sequences(context: Context, index: int, _: int, step: int) -> None:
     """The gradients of all layers' biases and peepholes."""
-    job = context.job
-    line, number = split(index, job.hidden_size)
-    lane, which = split(line, sum_count(job))
-    layer, direction = split(lane, job.directions)
-    side, gate = split(which, job.gates)
-    if side < 2 and not job.bias:
+    args = context.args
+    line, number = split(index, args.hidden_size)
+    lane, which = split(line, sum_count(args))
+    layer, direction = split(lane, args.directions)
+    side, gate = split(which, args.gates)
+    if side < 2 and not args.bias:
         return
     total = context.zero
-    for rank in range(alive_at(context, 0) if job.rows else 0):
-        place = sums_index(job, Unit(layer, direction, rank, 0, number)) + which * job.hidden_size
-        total += values(context, job.sequence_sums)[place]
+    for rank in range(alive_at(context, 0) if args.rows else 0):
+        place = sums_index(args, Unit(layer, direction, rank, 0, number)) + which * args.hidden_size
+        total += values(context, args.sequence_sums)[place]
     kind = INPUT_BIAS if side == 0 else RECURRENT_BIAS if side == 1 else PEEPHOLE
-    values(context, job.dw)[
-        weight_offset(context, layer, direction, kind) + gate * job.hidden_size + number
+    values(context, args.dw)[
+        weight_offset(context, layer, direction, kind) + gate * args.hidden_size + number
     ] = total
 
 
 @device
 def backward_weights(context: Context) -> None:
-    job = context.job
-    directions, units = job.directions, job.hidden_size
-    for layer in range(job.layers):
-        gates = transposed(slot_matrix(job, job.workspace, layer, 0, gate_width(job)))
-        if layer > 0 or not job.skip_input:
-            out = weight_matrix(context, job.dw, layer, INPUT_MATRIX)
-            sizes = Sizes(1, directions * gate_width(job), input_width(job, layer), job.rows)
-            multiply(context, out, gates, layer_input(job, layer), sizes, False)
+    args = context.args
+    directions, units = args.directions, args.hidden_size
+    for layer in range(args.layers):
+        gates = transposed(slot_matrix(args, args.workspace, layer, 0, gate_width(args)))
+        if layer > 0 or not args.skip_input:
+            out = weight_matrix(context, args.dw, layer, INPUT_MATRIX)
+            sizes = Sizes(1, directions * gate_width(args), input_width(args, layer), args.rows)
+            multiply(context, out, gates, layer_input(args, layer), sizes, False)
 
-        gather_recurrent_side(context, job.rows * output_width(job), layer, 0)
-        out = weight_matrix(context, job.dw, layer, RECURRENT_MATRIX)
-        gates_fed_by_state = gate_width(job) if job.linear_before_reset else 2 * units
-        sizes = Sizes(directions, gates_fed_by_state, job.output_size, job.rows)
-        multiply(context, out, gates, output_matrix(job, job.spare), sizes, False)
-        if not job.linear_before_reset:
-            terms = slot_matrix(job, job.reserve, layer, plane_size(job) + job.hidden_column, units)
-            out, candidates = shifted(job, out, 2 * units, 0), shifted(job, gates, 2 * units, 0)
-            multiply(context, out, candidates, terms, Sizes(directions, units, units, job.rows), False)
+        gather_recurrent_side(context, args.rows * output_width(args), layer, 0)
+        out = weight_matrix(context, args.dw, layer, RECURRENT_MATRIX)
+        gates_fed_by_state = gate_width(args) if args.linear_before_reset else 2 * units
+        sizes = Sizes(directions, gates_fed_by_state, args.output_size, args.rows)
+        multiply(context, out, gates, output_matrix(args, args.spare), sizes, False)
+        if not args.linear_before_reset:
+            terms = slot_matrix(args, args.reserve, layer, plane_size(args) + args.hidden_column, units)
+            out, candidates = shifted(args, out, 2 * units, 0), shifted(args, gates, 2 * units, 0)
+            multiply(context, out, candidates, terms, Sizes(directions, units, units, args.rows), False)
 
-        if job.projected:
-            out = weight_matrix(context, job.dw, layer, PROJECTION)
-            projected = transposed(slot_matrix(job, job.workspace, layer, job.output_column, job.output_size))
-            hidden = slot_matrix(job, job.reserve, layer, job.hidden_column, units)
-            multiply(
-                context, out, projected, hidden, Sizes(directions, job.output_size, units, job.rows), False
+        if args.projected:
+            out = weight_matrix(context, args.dw, layer, PROJECTION)
+            projected = transposed(
+                slot_matrix(args, args.workspace, layer, args.output_column, args.output_size)
             )
-    if job.bias or job.peepholes:
-        sum_sequences(context, job.layers * directions * sum_count(job) * units, 0, 0)
+            hidden = slot_matrix(args, args.reserve, layer, args.hidden_column, units)
+            multiply(
+                context, out, projected, hidden, Sizes(directions, args.output_size, units, args.rows), False
+            )
+    if args.bias or args.peepholes:
+        sum_sequences(context, args.layers * directions * sum_count(args) * units, 0, 0)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rnnverify.cuda.kernels.halves import stored
+from rnnverify.cuda.kernels.indexing import dropout_start, dropped_address, layer_output, output_width
 from rnnverify.cuda.kernels.phases import Context, elementwise, values
-from rnnverify.cuda.kernels.places import dropout_start, dropped_address, layer_output, output_width
 from rnnverify.cuda.kernels.primitives import Real, convert, descriptor_at, device, pointer, split
 from rnnverify.xorwow import COUNTER_STEP
 
@@ -17,13 +17,13 @@ _SPACING = np.float32(2.0**-32)
 @elementwise
 def draw_masks(context: Context, stream: int, layer: int, step: int) -> None:
     """One state's elements: `stream`, then every `dropout_states`-th after it."""
-    job = context.job
-    state = pointer(job.generators + stream * _STATE_WORDS * 4, _WORD)
+    args = context.args
+    state = pointer(args.generators + stream * _STATE_WORDS * 4, _WORD)
     x0, x1, x2 = np.int64(state[0]), np.int64(state[1]), np.int64(state[2])
     x3, x4, counter = np.int64(state[3]), np.int64(state[4]), np.int64(state[5])
-    mask, rate = pointer(job.mask, _BYTE), np.float32(descriptor_at(job.descriptor).dropout_rate)
-    total = dropout_start(job, job.layers - 1)
-    drawn = dropout_start(job, 1) if job.layers_share_mask else total
+    mask, rate = pointer(args.mask, _BYTE), np.float32(descriptor_at(args.descriptor).dropout_rate)
+    total = dropout_start(args, args.layers - 1)
+    drawn = dropout_start(args, 1) if args.layers_share_mask else total
     element = stream
     while element < drawn:
         mixed = x0 ^ x0 >> 2
@@ -34,29 +34,29 @@ def draw_masks(context: Context, stream: int, layer: int, step: int) -> None:
         while place < total:
             mask[place] = 1 if uniform > rate else 0
             place += drawn
-        element += job.streams
+        element += args.streams
 
 
 @device
 def _dropped(context: Context, value: Real, index: int, layer: int) -> Real:
-    job = context.job
-    if pointer(job.mask, _BYTE)[dropout_start(job, layer) + index]:
-        return value / convert(descriptor_at(job.descriptor).dropout_divisor, value)
+    args = context.args
+    if pointer(args.mask, _BYTE)[dropout_start(args, layer) + index]:
+        return value / convert(descriptor_at(args.descriptor).dropout_divisor, value)
     return context.zero
 
 
 @elementwise
 def drop_outputs(context: Context, index: int, layer: int, step: int) -> None:
-    job = context.job
-    row, column = split(index, output_width(job))
-    outputs = layer_output(job, layer)
+    args = context.args
+    row, column = split(index, output_width(args))
+    outputs = layer_output(args, layer)
     value = _dropped(
         context, values(context, outputs.address)[row * outputs.row_stride + column], index, layer
     )
-    values(context, dropped_address(job, layer))[index] = stored(value, job.storage)
+    values(context, dropped_address(args, layer))[index] = stored(value, args.storage)
 
 
 @elementwise
 def drop_gradients(context: Context, index: int, layer: int, step: int) -> None:
-    gradients = values(context, context.job.spare)
+    gradients = values(context, context.args.spare)
     gradients[index] = _dropped(context, gradients[index], index, layer)

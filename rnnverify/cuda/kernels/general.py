@@ -1,26 +1,25 @@
-"""The general kernel's body: a whole pass over one job, with every shape and option read at run time."""
+"""The general kernel's body: a whole pass over one problem, with every shape and option read at run time."""
 
 from typing import Any
 
 from rnnverify.cuda.kernels.backward_data import backward_data
 from rnnverify.cuda.kernels.backward_weights import backward_weights
 from rnnverify.cuda.kernels.forward import forward
-from rnnverify.cuda.kernels.phases import Context
-from rnnverify.cuda.kernels.primitives import Real, job_at
+from rnnverify.cuda.kernels.phases import ELEMENTWISE, Context
+from rnnverify.cuda.kernels.primitives import Real, arguments_at
+from rnnverify.engine.passes import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD
 
-PASSES: dict[str, Any] = {
-    "forward": forward,
-    "backward_data": backward_data,
-    "backward_weights": backward_weights,
-}
+BODIES: dict[str, Any] = {FORWARD: forward, BACKWARD_DATA: backward_data, BACKWARD_WEIGHTS: backward_weights}
+# Complete, now that the passes are imported.
+PHASES = tuple(ELEMENTWISE)
 
 
 def on_host(name: str) -> Any:
-    """One thread takes the jobs in turn."""
-    run = PASSES[name]
+    """One thread takes the problems in turn."""
+    run = BODIES[name]
 
     def general(table: int, count: int, zero: Real) -> None:
         for index in range(count):
-            run(Context(job_at(table, index), zero, 0, 1))
+            run(Context(arguments_at(table, index), zero, 0, 1))
 
     return general

@@ -9,15 +9,14 @@ import numpy as np
 from llvmlite import ir
 from numba import config, from_dtype, types
 from numba import cuda as cuda
-from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from rnnverify.cuda.job import JOB_RECORD
+from rnnverify.cuda.kernels.arguments import ARGUMENTS_RECORD
 from rnnverify.cuda.kernels.primitives import INLINED, ONE, Pointer, barrier, compiles, device, reciprocal
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 _SHARED_SPACE = 3
-_ADDRESS = ir.IntType(64)
+_ADDRESS, _INDEX = ir.IntType(64), ir.IntType(32)
 
 if not hasattr(np, "row_stack"):  # numba-cuda 0.30 still looks it up, and NumPy 2.5 has dropped it.
     np.__dict__["row_stack"] = np.vstack
@@ -42,17 +41,27 @@ def position() -> tuple[int, int, int, int]:
     )  # type: ignore[return-value]
 
 
+def _local_array(builder: Any, kind: Any) -> Any:
+    """Only what is allocated in a function's first block can become registers."""
+    with builder.goto_entry_block():
+        array = builder.alloca(kind)
+        builder.store(kind(None), array)
+    return array
+
+
+def _element(builder: Any, array: Any, index: int) -> Any:
+    return builder.gep(array, [_INDEX(0), _INDEX(index)], inbounds=True)
+
+
 @simulated_by(lambda numbers: SimpleNamespace(**numbers._asdict()))
-def local_job(typing: Any, numbers: Any) -> Any:
-    """A job passed by value, as a record. Its fields stay in constant memory unless the kernel sets them."""
-    record = from_dtype(JOB_RECORD)
+def as_record(typing: Any, numbers: Any) -> Any:
+    """`Arguments` passed by value, as a record. Its fields stay in constant memory unless they are set."""
+    record = from_dtype(ARGUMENTS_RECORD)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        fields = cgutils.alloca_once(builder, values[0].type)
+        fields = _local_array(builder, values[0].type)
         for index in range(numbers.count):
-            builder.store(
-                builder.extract_value(values[0], index), cgutils.gep_inbounds(builder, fields, 0, index)
-            )
+            builder.store(builder.extract_value(values[0], index), _element(builder, fields, index))
         return builder.bitcast(fields, context.get_value_type(record))
 
     return record(numbers), generate
@@ -65,8 +74,7 @@ def registers(typing: Any, count: Any, like: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = cgutils.alloca_once(builder, ir.ArrayType(values[1].type, count.literal_value))
-        return cgutils.gep_inbounds(builder, array, 0, 0)
+        return _element(builder, _local_array(builder, ir.ArrayType(values[1].type, count.literal_value)), 0)
 
     return types.CPointer(like)(count, like), generate
 

@@ -1,11 +1,17 @@
 """float16 and bfloat16, as float32 values and as 16 bits. Rounding is to nearest, ties to even."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rnnverify.cuda.job import BFLOAT16, FLOAT16
+from rnnverify.arithmetic import format_of
 from rnnverify.cuda.kernels.primitives import ZERO, Real, convert, device, reinterpret
+from rnnverify.support import checks
+
+# How values are stored: in the working type itself, or in one of the narrow formats.
+AS_WORKING, FLOAT16, BFLOAT16 = range(3)
+_NARROW_CODES = {"float16": FLOAT16, "bfloat16": BFLOAT16}
 
 _WORD = np.uint32(0)
 _SIGN, _EXPONENT, _MAGNITUDE = 0x80000000, 0x7F800000, 0x7FFFFFFF
@@ -14,6 +20,14 @@ _FLOAT16_SMALLEST_NORMAL, _FLOAT16_OVERFLOW = np.float32(2.0**-14), np.float32(6
 # float32 has 13 more bits of fraction than float16, and an exponent bias that is greater by 112.
 _EXTRA_BITS = 13
 _EXTRA_RANGE, _EXTRA_RANGE_INVERSE = np.float32(2.0**112), np.float32(2.0**-112)
+
+
+@cache
+def storage_code(dtype: np.dtype) -> int:
+    storage = format_of(dtype)
+    if not storage.is_narrow:
+        return AS_WORKING
+    return _NARROW_CODES[checks.choice("the type of a CUDA kernel's values", storage.name, _NARROW_CODES)]
 
 
 @device
@@ -45,7 +59,7 @@ def _nearest_bfloat16(x: Real) -> Real:
 @device
 def stored(x: Real, storage: int) -> Real:
     """What `x` becomes when it is kept in the storage type."""
-    if storage < FLOAT16 or x != x:
+    if storage == AS_WORKING or x != x:
         return x
     single = np.float32(x)
     return convert(_nearest_float16(single) if storage == FLOAT16 else _nearest_bfloat16(single), x)

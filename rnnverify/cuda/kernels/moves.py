@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnverify.cuda.job import FLOAT16
-from rnnverify.cuda.kernels.halves import decode, encode
+from rnnverify.cuda.kernels.halves import AS_WORKING, decode, encode
 from rnnverify.cuda.kernels.phases import integers
 from rnnverify.cuda.kernels.primitives import Real, convert, device, pointer, reinterpret, split
 
@@ -46,12 +45,12 @@ def move_element(move: Move, index: int, zero: Real) -> None:
 
     if not move.inward:
         value = convert(reinterpret(np.int64(move.padding), _DOUBLE), zero) if is_padding else working[place]
-        if move.storage < FLOAT16:
+        if move.storage == AS_WORKING:
             pointer(address, zero)[0] = value
         else:
             pointer(address, _HALF)[0] = encode(np.float32(value), move.storage)
     elif not is_padding:
-        if move.storage < FLOAT16:
+        if move.storage == AS_WORKING:
             working[place] = pointer(address, zero)[0]
         else:
             working[place] = decode(np.int64(pointer(address, _HALF)[0]), move.storage)

@@ -1,12 +1,12 @@
 """A pass is a sequence of phases: matrix products, and functions applied to each of many elements.
 
 Given a `Context`, the threads of one block share each phase and meet at a barrier: that is the general
-kernel. Given a launcher instead, the same pass runs as Python on the host, and the launcher turns each
-phase into a cuBLAS call or a kernel: that is the tuned path.
+kernel. The tuned path runs the same pass as Python on the host, with a context that replaces each phase by
+a cuBLAS call or a kernel.
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ import numpy as np
 from rnnverify.cuda.kernels.primitives import Pointer, Real, Record, barrier, compiles, device, pointer, split
 
 _INTEGER = np.int64(0)
+ELEMENTWISE: list[Any] = []
 
 
 class Context(NamedTuple):
-    job: Record
+    args: Record  # With the fields of `Arguments`.
     zero: Real  # In the working type.
     thread: int
     threads: int
@@ -33,20 +34,11 @@ def values(context: Context, address: int) -> Pointer:
     return pointer(address, context.zero)
 
 
-def delegated(method: str) -> Callable[[Any], Any]:
-    """Marks a function that a launcher replaces by its own `method`."""
-
-    def decorate(body: Any) -> Any:
-        @wraps(body)
-        def call(context: Any, *arguments: Any) -> Any:
-            if type(context) is Context:
-                return body(context, *arguments)
-            return getattr(context, method)(call, *arguments)
-
-        compiles(call)(body)
-        return call
-
-    return decorate
+def replaceable(body: Any) -> Any:
+    """A device function for which another kind of context can `register` a version of its own."""
+    function = singledispatch(body)
+    compiles(function)(body)
+    return function
 
 
 def elementwise(element: Callable[[Context, int, int, int], None]) -> Any:
@@ -62,7 +54,8 @@ def elementwise(element: Callable[[Context, int, int, int], None]) -> Any:
 
     phase.__module__, phase.__name__, phase.__qualname__ = element.__module__, *[element.__name__] * 2
     element.__qualname__ += "_element"
-    return delegated("launch_elements")(phase)
+    ELEMENTWISE.append(replaceable(phase))
+    return ELEMENTWISE[-1]
 
 
 class Matrix(NamedTuple):
@@ -89,9 +82,9 @@ def transposed(matrix: Matrix) -> Matrix:
 
 
 @device
-def shifted(job: Record, matrix: Matrix, rows: int, columns: int) -> Matrix:
+def shifted(args: Record, matrix: Matrix, rows: int, columns: int) -> Matrix:
     """The part of a matrix from this row and column on."""
-    address = matrix.address + (rows * matrix.row_stride + columns * matrix.column_stride) * job.itemsize
+    address = matrix.address + (rows * matrix.row_stride + columns * matrix.column_stride) * args.itemsize
     return Matrix(address, matrix.row_stride, matrix.column_stride, matrix.direction_stride)
 
 
@@ -113,7 +106,7 @@ def _dot(context: Context, left: Matrix, right: Matrix, a: int, b: int, depth: i
     return (first + second) + (third + fourth)
 
 
-@delegated("multiply")
+@replaceable
 def multiply(context: Context, out: Matrix, left: Matrix, right: Matrix, sizes: Sizes, adds: bool) -> None:
     """out = left @ right, or out += left @ right."""
     results = values(context, out.address)

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import intrinsic, overload, register_jitable
 
-from rnnverify.cuda.job import JOB_RECORD
+from rnnverify.cuda.kernels.arguments import ARGUMENTS_RECORD
 from rnnverify.layouts.descriptor import DESCRIPTOR
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,7 +27,7 @@ Record = Any
 # float32 constants leave both working types as they are; a bare 1.0 would turn float32 into float64.
 ZERO, ONE = np.float32(0), np.float32(1)
 INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
-_JOB_BYTES = JOB_RECORD.itemsize
+_ARGUMENTS_BYTES = ARGUMENTS_RECORD.itemsize
 _GLOBAL_SPACE = 1
 
 
@@ -67,8 +67,8 @@ def _pointer(typing: Any, address: Any, like: Any) -> Any:
 
 
 @intrinsic
-def _job_record(typing: Any, address: Any) -> Any:
-    return _address_as(from_dtype(JOB_RECORD))
+def _arguments_record(typing: Any, address: Any) -> Any:
+    return _address_as(from_dtype(ARGUMENTS_RECORD))
 
 
 @intrinsic
@@ -107,13 +107,13 @@ def _fields(record: Record) -> Record:
     return SimpleNamespace(**dict(zip(record.dtype.names, record.item(), strict=True)))
 
 
-def job_at(table: int, index: int) -> Record:
-    return _fields(host_view(table, JOB_RECORD)[index])
+def arguments_at(table: int, index: int) -> Record:
+    return _fields(host_view(table, ARGUMENTS_RECORD)[index])
 
 
-@compiles(job_at)
-def _compiled_job_at(table: int, index: int) -> Record:
-    return _job_record(table + index * _JOB_BYTES)
+@compiles(arguments_at)
+def _compiled_arguments_at(table: int, index: int) -> Record:
+    return _arguments_record(table + index * _ARGUMENTS_BYTES)
 
 
 def descriptor_at(address: int) -> Record:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify.cuda.devices import DeviceQueue, Launch, Properties
 from rnnverify.cuda.kernels.entries import Kernel
 from rnnverify.cuda.kernels.gpu_primitives import cuda
 from rnnverify.cuda.kernels.phases import Matrix, Sizes
 from rnnverify.cuda.kernels.primitives import host_view
-from rnnverify.cuda.queues import POISON, HostQueue, Memory
+from rnnverify.cuda.runtime.devices import DeviceQueue, Launch, Properties
+from rnnverify.cuda.runtime.queues import POISON, HostQueue, Memory
 from rnnverify.support import memory
 
 # The simulator keeps the running kernel in a global.
@@ -93,13 +93,14 @@ class SimulatorQueue(DeviceQueue):
 
 
 class Simulator:
-    name, where = "Numba's CUDA simulator", "simulator"
+    index, name, where = 0, "Numba's CUDA simulator", "simulator"
     properties = Properties(
         multiprocessors=4,
         shared_bytes=2048,
         float64_slowdown=2,
         registers=2**16,
         clusters=(2, 1, 1),
+        has_mailbox=True,
         warp=1,
         threads=3,
     )
@@ -113,12 +114,19 @@ class Simulator:
     def require(self, what: str, nbytes: int, cached_bytes: Callable[[], int]) -> None:
         memory.require_host(what, nbytes)
 
+    def wait_for(self, stream: int) -> None:
+        pass
+
     def queue(self, library: Any) -> SimulatorQueue:
         return SimulatorQueue(library)
 
 
 def device_count() -> int:
     return 1
+
+
+def index_holding(address: int) -> int:
+    return 0
 
 
 @cache

@@ -4,7 +4,6 @@ Kernels are launched through the driver, which takes a few microseconds where Nu
 """
 
 import threading
-import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,18 +11,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnverify.cuda import blas, driver
-from rnnverify.cuda.devices import DeviceQueue, Launch, Properties
-from rnnverify.cuda.driver import api, checked
 from rnnverify.cuda.kernels.phases import Matrix, Sizes
-from rnnverify.cuda.queues import POISON, Memory
+from rnnverify.cuda.runtime import blas, driver
+from rnnverify.cuda.runtime.devices import DeviceQueue, Launch, Properties
+from rnnverify.cuda.runtime.driver import api, checked
+from rnnverify.cuda.runtime.memory import Allocator, Block, Pool
+from rnnverify.cuda.runtime.queues import POISON, Memory
 from rnnverify.support import memory
 
-# Freed memory that the pool keeps, since mapping it again is slow.
-_POOL_KEEPS = 512 * 2**20
 _TABLES_KEPT = 256
 # Asking for the free memory is slow, so it is done only for more than this share of the whole.
 _UNCHECKED_SHARE = 1 / 32
+# The first with loads and stores of a stated scope, and with threads of a warp that can wait for each other.
+_MAILBOX_CAPABILITY = (7, 0)
 _CLUSTER_SIZES = range(2, 9)
 _EMPTY_KERNEL = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\0"
 _DEVICES: dict[int, "Gpu"] = {}
@@ -43,26 +43,24 @@ def _configuration(shape: Launch, stream: int) -> Any:
     return config
 
 
-class _Block:
-    """Device memory that is freed with this object."""
-
-    def __init__(self, gpu: "Gpu", address: int, free: Callable[..., Any], *arguments: Any) -> None:
-        self.address = address
-        weakref.finalize(self, gpu.release, free, address, *arguments).atexit = False
-
-
 class Gpu:
     where = ""
 
     def __init__(self, index: int) -> None:
         self.index, handle = index, checked(api.cuDeviceGet(index))
         self.name = checked(api.cuDeviceGetName(256, handle)).split(b"\0")[0].decode().strip()
+        self._capability = (
+            driver.attribute(handle, "COMPUTE_CAPABILITY_MAJOR"),
+            driver.attribute(handle, "COMPUTE_CAPABILITY_MINOR"),
+        )
+        launches_together = bool(driver.attribute(handle, "COOPERATIVE_LAUNCH"))
         self.properties = Properties(
             multiprocessors=driver.attribute(handle, "MULTIPROCESSOR_COUNT"),
             shared_bytes=driver.attribute(handle, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             float64_slowdown=driver.attribute(handle, "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
             registers=driver.attribute(handle, "MAX_REGISTERS_PER_BLOCK"),
             clusters=(),
+            has_mailbox=launches_together and self._capability >= _MAILBOX_CAPABILITY,
             warp=driver.attribute(handle, "WARP_SIZE"),
             threads=256,
         )
@@ -70,11 +68,13 @@ class Gpu:
         self._total_bytes = checked(api.cuDeviceTotalMem(handle))
         self._context = checked(api.cuDevicePrimaryCtxRetain(handle))
         self._functions: dict[Any, Any] = {}
-        self._tables: OrderedDict[Any, _Block] = OrderedDict()
+        self._tables: OrderedDict[Any, Block] = OrderedDict()
         self._seen_once: deque[Any] = deque(maxlen=16)
-        with self:
-            self._pool = self._new_pool()
-            if driver.attribute(handle, "CLUSTER_LAUNCH"):
+        self._table_allocator = Allocator(self)
+        has_pools = driver.attribute(handle, "MEMORY_POOLS_SUPPORTED")
+        self._allocator = Pool(self, index) if has_pools else Allocator(self)
+        if driver.attribute(handle, "CLUSTER_LAUNCH"):
+            with self:
                 self.properties = self.properties._replace(clusters=self._count_clusters())
 
     def __enter__(self) -> None:
@@ -84,51 +84,27 @@ class Gpu:
     def __exit__(self, *error: object) -> None:
         api.cuCtxPopCurrent()
 
-    def _new_pool(self) -> Any:
-        properties = api.CUmemPoolProps()
-        properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = self.index
-        pool = checked(api.cuMemPoolCreate(properties))
-        threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        checked(api.cuMemPoolSetAttribute(pool, threshold, api.cuuint64_t(_POOL_KEEPS)))
-        return pool
-
     def _count_clusters(self) -> tuple[int, ...]:
         """Asks about blocks that take a whole multiprocessor's shared memory, so that each has its own."""
-        function = self._load(_EMPTY_KERNEL, "empty")
+        function = self._load("empty", _EMPTY_KERNEL)
         shapes = (Launch(size, 32, self.properties.shared_bytes, cluster=size) for size in _CLUSTER_SIZES)
         return tuple(
             checked(api.cuOccupancyMaxActiveClusters(function, _configuration(shape, 0))) for shape in shapes
         )
 
-    def _available(self) -> int:
-        names = api.CUmemPool_attribute
-        reserved, used = (
-            int(checked(api.cuMemPoolGetAttribute(self._pool, name)))
-            for name in (names.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, names.CU_MEMPOOL_ATTR_USED_MEM_CURRENT)
-        )
-        with self:
-            return checked(api.cuMemGetInfo())[0] + reserved - used
-
     def require(self, what: str, nbytes: int, cached_bytes: Callable[[], int]) -> None:
         if nbytes > self._total_bytes * _UNCHECKED_SHARE:
-            memory.require(what, nbytes, self._available() + cached_bytes(), "GPU")
+            memory.require(what, nbytes, self._allocator.available() + cached_bytes(), "GPU")
 
     def allocate(self, nbytes: int, stream: int) -> Memory:
-        with self:
-            result = api.cuMemAllocFromPoolAsync(max(nbytes, 1), self._pool, stream)
-        if result[0] == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            memory.require("an array", nbytes, self._available(), "GPU")
-        block = _Block(self, int(checked(result)), api.cuMemFreeAsync, stream)
+        block = self._allocator.allocate(nbytes, stream)
         return Memory(block.address, block)
 
-    def release(self, free: Callable[..., Any], *arguments: Any) -> None:
-        if not driver.is_forked:
-            with self:
-                free(*arguments)
+    def wait_for(self, stream: int) -> None:
+        with self:
+            checked(api.cuStreamSynchronize(stream))
 
-    def known_table(self, key: Any) -> _Block | None:
+    def known_table(self, key: Any) -> Block | None:
         with _LOCK:
             block = self._tables.get(key)
             if block is not None:
@@ -142,9 +118,9 @@ class Gpu:
             self._seen_once.append(key)
         return was_seen
 
-    def keep_table(self, key: Any, table: np.ndarray, stream: int) -> _Block:
+    def keep_table(self, key: Any, table: np.ndarray, stream: int) -> Block:
         """Any stream may read it afterwards, so both the copy and the freeing wait for the device."""
-        block = _Block(self, int(checked(api.cuMemAlloc(table.nbytes))), api.cuMemFree)
+        block = self._table_allocator.allocate(table.nbytes, stream)
         checked(api.cuMemcpyHtoDAsync(block.address, table.ctypes.data, table.nbytes, stream))
         checked(api.cuStreamSynchronize(stream))
         with _LOCK:
@@ -157,12 +133,13 @@ class Gpu:
         if kernel.function not in self._functions:
             with _LOCK:
                 if kernel.function not in self._functions:
-                    from rnnverify.cuda.binaries import compile_kernel
+                    from rnnverify.cuda.runtime.compiler import compile_kernel
 
-                    self._functions[kernel.function] = self._load(*compile_kernel(kernel, self.index))
+                    entry, binary = compile_kernel(kernel, self.index, self._capability)
+                    self._functions[kernel.function] = self._load(entry, binary)
         return self._functions[kernel.function]
 
-    def _load(self, binary: bytes, entry: str) -> Any:
+    def _load(self, entry: str, binary: bytes) -> Any:
         function = checked(api.cuModuleGetFunction(checked(api.cuModuleLoadData(binary)), entry.encode()))
         limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(api.cuFuncSetAttribute(function, limit, self.properties.shared_bytes))
@@ -245,12 +222,18 @@ class GpuQueue(DeviceQueue):
             self._blas = self._device.blas_handles.borrow(
                 int(self._stream), self.reserve(blas.WORKSPACE_BYTES)
             )
-        blas.multiply(self._blas, working.itemsize, out, left, right, sizes, adds)
+        blas.multiply(self._blas, working, out, left, right, sizes, adds)
 
 
 def device_count() -> int:
     driver.start()
     return checked(api.cuDeviceGetCount())
+
+
+def index_holding(address: int) -> int:
+    driver.start()
+    ordinal = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(api.cuPointerGetAttribute(ordinal, address)))
 
 
 def get_device(index: int | None) -> Gpu:

@@ -3,16 +3,24 @@
 import math
 import struct
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rnnverify.arithmetic import working_dtype
-from rnnverify.cuda.job import sequence_table, type_code
-from rnnverify.cuda.kernels import entries
+from rnnverify.cuda.kernels.halves import storage_code
 from rnnverify.cuda.kernels.moves import Move
-from rnnverify.cuda.libraries import DeviceArray, DeviceLibrary, Library
-from rnnverify.engine import HOST
+from rnnverify.cuda.packing import sequence_table
+from rnnverify.cuda.runtime import protocols
+from rnnverify.cuda.runtime.devices import get_device
+from rnnverify.cuda.runtime.libraries import (
+    DeviceArray,
+    DeviceLibrary,
+    Library,
+    contiguous_strides,
+    library_for,
+)
+from rnnverify.engine import HOST, Problem, Space
 from rnnverify.layouts import Batch
 from rnnverify.support import memory
 
@@ -32,9 +40,12 @@ class _OnDevice:
 
 
 class UploadSpace(_OnDevice):
-    """NumPy arrays in and out. Layouts and types are converted on the host."""
+    """NumPy arrays out, and in whatever can become one. Layouts and types are converted on the host."""
 
-    adopt = staticmethod(HOST.adopt)
+    def adopt(self, name: str, value: Any, dtype: np.dtype | None) -> np.ndarray:
+        if library_for(value) is None and protocols.is_device_array(value):
+            value = protocols.to_host(name, value)
+        return HOST.adopt(name, value, dtype)
 
     def upload(self, array: np.ndarray) -> DeviceArray:
         copy = self.empty(array.shape, array.dtype)
@@ -66,16 +77,13 @@ class UploadSpace(_OnDevice):
 @lru_cache(maxsize=256)
 def _geometry(
     shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: np.dtype, axes: str
-) -> tuple[int, ...]:
-    """A caller's array as a `Move` takes it: the type, then the sizes and the strides of three axes."""
-    if strides is None:
-        strides = tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    shape, strides = shape[:3], strides[:3]
+) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    """The sizes and the strides of a caller's array, along the three axes of a `Move`."""
+    shape, strides = shape[:3], (strides or contiguous_strides(shape, dtype))[:3]
     if axes == "packed":  # One sequence of rows. A vector is one row.
-        shape, strides = ((1, *shape)[-2], 1, shape[-1]), ((0, *strides)[-2], 0, strides[-1])
-    elif axes == "batch_major":
-        shape, strides = (shape[1], shape[0], shape[2]), (strides[1], strides[0], strides[2])
-    return type_code(dtype), *shape, *strides
+        return ((1, *shape)[-2], 1, shape[-1]), ((0, *strides)[-2], 0, strides[-1])
+    line, sequence = (1, 0) if axes == "batch_major" else (0, 1)
+    return (shape[line], shape[sequence], shape[2]), (strides[line], strides[sequence], strides[2])
 
 
 class DeviceSpace(_OnDevice):
@@ -151,10 +159,29 @@ class DeviceSpace(_OnDevice):
         padding: float,
     ) -> None:
         """`axes` is the layout of the caller's array, or "states"."""
-        geometry = _geometry(caller.shape, caller.strides, caller.dtype, axes)
+        sizes, strides = _geometry(caller.shape, caller.strides, caller.dtype, axes)
         (marker,) = struct.unpack("q", struct.pack("d", padding))
         with self.library.queue() as queue:
             table = 0 if axes == "packed" else queue.constant(sequence_table, (batch,))
-            are_rows = axes not in ("packed", "states")
-            move = Move._make((inward, working.address, caller.address, *geometry, table, are_rows, marker))
-            queue.launch_over(math.prod(caller.shape), entries.moving(working.dtype), move)
+            move = Move(
+                inward,
+                working.address,
+                caller.address,
+                storage_code(caller.dtype),
+                *sizes,
+                *strides,
+                sequences=table,
+                lines_are_steps=axes not in ("packed", "states"),
+                padding=marker,
+            )
+            queue.move(working.dtype, move)
+
+
+def space_for(x: Any) -> Space:
+    library = library_for(x)
+    return UploadSpace(Library(get_device())) if library is None else DeviceSpace(library)
+
+
+def library_of(problem: Problem) -> Library:
+    """That of a problem on a device."""
+    return cast(_OnDevice, problem.space).library

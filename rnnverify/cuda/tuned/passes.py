@@ -5,12 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from rnnverify.cuda import job
-from rnnverify.cuda.devices import Device
-from rnnverify.cuda.passes import NamedPasses, load_job, path_name
-from rnnverify.cuda.plans import Plan, Planner, quickest, shape_of
-from rnnverify.cuda.scripts import Script, record
+from rnnverify.cuda.packing import unseeded
+from rnnverify.cuda.passes import PassRunner, path_name
+from rnnverify.cuda.runtime.devices import Device
+from rnnverify.cuda.runtime.spaces import library_of
+from rnnverify.cuda.tuned.plans import Plan, Planner, quickest, shape_of
+from rnnverify.cuda.tuned.scripts import Script
 from rnnverify.engine import Problem
+from rnnverify.engine.passes import BACKWARD_DATA, FORWARD
 from rnnverify.layouts import Batch
 from rnnverify.network import Network
 
@@ -18,7 +20,7 @@ from rnnverify.network import Network
 _MOST_ROWS = 2**31 - 2
 
 
-class TunedKernels(NamedPasses):
+class TunedKernels(PassRunner):
     """The arguments hold all that a script depends on, so problems with equal ones share it."""
 
     def __init__(
@@ -27,10 +29,10 @@ class TunedKernels(NamedPasses):
     ) -> None:  # fmt: skip
         self._plans: dict[str, Plan | None] = {}
         self._scripts: dict[str, Script] = {}
-        loops = ("forward", "backward_data") if training else ("forward",)
+        loops = (FORWARD, BACKWARD_DATA) if training else (FORWARD,)
         if set(network.variants) <= {"reverse"} and max(batch.rows, batch.size) <= _MOST_ROWS:
             for name in loops:
-                shape = shape_of(network, batch, dtype, backward=name != "forward")
+                shape = shape_of(network, batch, dtype, backward=name != FORWARD)
                 self._plans[name] = planner(shape, batch.longest, device.properties)
         kinds = ["resident" if self._plans.get(name) else "stepwise" for name in loops]
         strategy = kinds[0] if len(set(kinds)) == 1 else "{} forward, {} backward".format(*kinds)
@@ -38,18 +40,21 @@ class TunedKernels(NamedPasses):
 
     def run(self, name: str, problem: Problem) -> None:
         if name not in self._scripts:
-            self._scripts[name] = record(name, problem, self._plans.get(name))
-        outline, actions = self._scripts[name]
-        with problem.space.library.queue() as queue:  # type: ignore[attr-defined]
-            numbers = load_job(outline, problem, queue)
-            for action in actions:
-                action(queue, numbers)
+            self._scripts[name] = Script(name, problem, self._plans.get(name))
+        with library_of(problem).queue() as queue:
+            self._scripts[name].run(queue, problem)
 
 
-_shared_kernels: Callable[..., TunedKernels] = lru_cache(maxsize=128)(TunedKernels)
+_remembered: Callable[..., TunedKernels] = lru_cache(maxsize=128)(TunedKernels)
 
 
-def kernels_for(device: Device, problem: Problem, planner: Planner | None) -> TunedKernels:
-    sizes = job.unseeded(problem.network), problem.batch, problem.dtype
-    given = problem.reserve is not None, problem.hx is not None
-    return _shared_kernels(device, planner or quickest, *sizes, *given)
+def shared_kernels(problem: Problem, planner: Planner | None) -> TunedKernels:
+    return _remembered(
+        library_of(problem).device,
+        planner or quickest,
+        unseeded(problem.network),
+        problem.batch,
+        problem.dtype,
+        training=problem.reserve is not None,
+        has_hx=problem.hx is not None,
+    )

@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnverify.cuda.kernels.cells import Quad
-from rnnverify.cuda.kernels.exchange_primitives import (
+from rnnverify.cuda.kernels.gpu_primitives import load_quad, shared_memory, store_quad
+from rnnverify.cuda.kernels.phases import Context, values
+from rnnverify.cuda.kernels.primitives import Pointer, barrier, device, small, split
+from rnnverify.cuda.tuned.exchange_primitives import (
     announce,
     await_signal,
     cluster_barrier,
@@ -22,10 +25,7 @@ from rnnverify.cuda.kernels.exchange_primitives import (
     push_quad,
     start_signal,
 )
-from rnnverify.cuda.kernels.gpu_primitives import load_quad, shared_memory, store_quad
-from rnnverify.cuda.kernels.phases import Context, values
-from rnnverify.cuda.kernels.primitives import Pointer, barrier, device, small, split
-from rnnverify.cuda.kernels.tiles import (
+from rnnverify.cuda.tuned.tiles import (
     ALONE,
     CLUSTER,
     MAILBOX,
@@ -42,7 +42,7 @@ _NAN = np.float32(np.nan)
 _STEPS_PREFETCHED = 3
 
 
-class Seat(NamedTuple):
+class TeamIndex(NamedTuple):
     """A thread's part in its team."""
 
     member: int
@@ -75,36 +75,36 @@ def close_exchange(tiling: Tiling) -> None:
 @device
 def mailbox_index(context: Context, tiling: Tiling, step: int, rank: int) -> int:
     """Direction 1 continues from step `longest`."""
-    return (step * small(context.job.batch) + rank) * vector_length(tiling)
+    return (step * small(context.args.batch) + rank) * vector_length(tiling)
 
 
 @device
-def send(context: Context, tiling: Tiling, seat: Seat, step: int, length: int, parts: Quad) -> None:
+def send(context: Context, tiling: Tiling, me: TeamIndex, step: int, length: int, parts: Quad) -> None:
     """Hands the team a unit's h, or the gradient of each of its gates."""
     if tiling.exchange != MAILBOX:
         start = (
-            vector_start(tiling, 0, seat.sequence)
+            vector_start(tiling, 0, me.sequence)
             if tiling.exchange == ALONE
-            else outgoing_start(tiling, seat.sequence)
+            else outgoing_start(tiling, me.sequence)
         )
         for part in range(tiling.parts):
-            shared_memory(context.zero)[start + seat.unit + part * tiling.units] = parts[part]
+            shared_memory(context.zero)[start + me.unit + part * tiling.units] = parts[part]
         return
-    mailbox = values(context, seat.mailbox)
-    own = mailbox_index(context, tiling, 0, seat.sequence) + seat.member * share_length(tiling) + seat.unit
+    mailbox = values(context, me.mailbox)
+    own = mailbox_index(context, tiling, 0, me.sequence) + me.member * share_length(tiling) + me.unit
     for part in range(tiling.parts):
         value = _NAN if is_poison(parts[part]) else parts[part]
         post(mailbox, mailbox_index(context, tiling, step, 0) + own + part * tiling.units, value)
     # A later place comes into the cache now, so that no poll waits for main memory.
     later = small(step - _STEPS_PREFETCHED if tiling.backward else step + _STEPS_PREFETCHED)
-    if seat.unit & 7 == 0 and 0 <= later < length:
+    if me.unit & 7 == 0 and 0 <= later < length:
         for part in range(tiling.parts):
             prefetch(mailbox, mailbox_index(context, tiling, later, 0) + own + part * tiling.units)
 
 
 @device
-def _poll(context: Context, tiling: Tiling, seat: Seat, step: int, alive: int, inbox: Pointer) -> None:
-    mailbox, source = values(context, seat.mailbox), mailbox_index(context, tiling, step, 0)
+def _poll(context: Context, tiling: Tiling, me: TeamIndex, step: int, alive: int, inbox: Pointer) -> None:
+    mailbox, source = values(context, me.mailbox), mailbox_index(context, tiling, step, 0)
     start, apart, end = 4 * context.thread, 4 * tiling.threads, small(alive * vector_length(tiling))
     while start < end:
         pending = True
@@ -129,17 +129,17 @@ def _poll(context: Context, tiling: Tiling, seat: Seat, step: int, alive: int, i
 
 
 @device
-def _push(context: Context, tiling: Tiling, seat: Seat, buffer: int, alive: int) -> None:
+def _push(context: Context, tiling: Tiling, me: TeamIndex, buffer: int, alive: int) -> None:
     shared, whole = shared_memory(context.zero), tiling.sequences * vector_length(tiling)
     if context.thread == 0:
-        announce(shared, buffer, alive * vector_length(tiling) * context.job.itemsize)
+        announce(shared, buffer, alive * vector_length(tiling) * context.args.itemsize)
     for start in range(0, whole, 4 * tiling.threads):
         sequence, place = split(np.uint32(start + 4 * context.thread), vector_length(tiling))
         if sequence < alive:
             # Each member starts with another receiver, so that they do not all queue at one.
             offset, column = split(np.uint32(place), share_length(tiling))
-            receiver = split(np.uint32(seat.member + offset), tiling.members)[1]
-            target = vector_start(tiling, buffer, sequence) + seat.member * share_length(tiling) + column
+            receiver = split(np.uint32(me.member + offset), tiling.members)[1]
+            target = vector_start(tiling, buffer, sequence) + me.member * share_length(tiling) + column
             push_quad(
                 shared, target, receiver, buffer, load_quad(shared, outgoing_start(tiling, sequence) + column)
             )
@@ -147,14 +147,14 @@ def _push(context: Context, tiling: Tiling, seat: Seat, buffer: int, alive: int)
 
 @device
 def receive(
-    context: Context, tiling: Tiling, seat: Seat, step: int, turn: int, alive: int, inbox: Pointer
+    context: Context, tiling: Tiling, me: TeamIndex, step: int, turn: int, alive: int, inbox: Pointer
 ) -> int:
     """Waits for the living sequences' vectors and gives their buffer. `turn` counts the block's steps."""
     if tiling.exchange == MAILBOX:
-        _poll(context, tiling, seat, step, alive, inbox)
+        _poll(context, tiling, me, step, alive, inbox)
     barrier()
     if tiling.exchange != CLUSTER:
         return 0
-    _push(context, tiling, seat, turn & 1, alive)
+    _push(context, tiling, me, turn & 1, alive)
     await_signal(shared_memory(context.zero), turn & 1, turn >> 1 & 1)
     return turn & 1

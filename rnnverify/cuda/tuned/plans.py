@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnverify.arithmetic import working_dtype
-from rnnverify.cuda.devices import Properties
-from rnnverify.cuda.kernels.tiles import (
+from rnnverify.cuda.runtime.devices import Properties
+from rnnverify.cuda.tuned.tiles import (
     ALONE,
     CLUSTER,
     MAILBOX,
@@ -23,8 +23,8 @@ from rnnverify.network import Network
 
 _MOST_THREADS = 512
 _MOST_REGISTERS = 255
-# Registers that a thread needs beside its weights, by the size of a value; and those for polling.
-_OTHER_REGISTERS = {4: 60, 8: 96}
+# Registers that a thread needs beside its weights, by the working type; and those for polling.
+_OTHER_REGISTERS = {np.dtype(np.float32): 60, np.dtype(np.float64): 96}
 _POLLING_REGISTERS = 32
 # A mailbox has a place for every sequence at every step, so a batch this ragged does without.
 _MOST_PLACES_A_ROW = 16
@@ -44,8 +44,12 @@ class Shape(NamedTuple):
     directions: int
     batch: int
     is_sparse: bool  # Whether few sequences last as long as the longest.
-    itemsize: int
+    working: np.dtype
     backward: bool
+
+    @property
+    def itemsize(self) -> int:
+        return self.working.itemsize
 
 
 class Plan(NamedTuple):
@@ -69,7 +73,8 @@ def _teams_at_once(device: Properties, members: int) -> Iterator[tuple[int, int]
     if members == 1:
         yield ALONE, device.multiprocessors
         return
-    yield MAILBOX, device.multiprocessors // members
+    if device.has_mailbox:
+        yield MAILBOX, device.multiprocessors // members
     if members - 2 < len(device.clusters):
         yield CLUSTER, device.clusters[members - 2]
 
@@ -91,22 +96,22 @@ def _tilings(shape: Shape, device: Properties) -> Iterator[tuple[Tiling, int]]:
             for exchange, teams in _teams_at_once(device, members):
                 if teams >= shape.directions:
                     tiling = Tiling(
-                        int(shape.backward),
-                        parts,
-                        exchange,
-                        members,
-                        units,
-                        int(by_gate),
-                        rows,
-                        chunks,
-                        1,
-                        0,
-                        1,
+                        backward=int(shape.backward),
+                        parts=parts,
+                        exchange=exchange,
+                        members=members,
+                        units=units,
+                        by_gate=int(by_gate),
+                        rows=rows,
+                        chunks=chunks,
+                        sequences=1,
+                        threads=0,
+                        polled=1,
                     )
                     yield tiling, teams // shape.directions
 
 
-def _seated(shape: Shape, device: Properties, tiling: Tiling, sequences: int) -> Tiling | None:
+def _with_sequences(shape: Shape, device: Properties, tiling: Tiling, sequences: int) -> Tiling | None:
     """The tiling with this many sequences in a tile, if a block has room for it."""
     threads = device.warp * _ceiling(max(workers(tiling), sequences * tiling.units), device.warp)
     polled = 1
@@ -115,7 +120,7 @@ def _seated(shape: Shape, device: Properties, tiling: Tiling, sequences: int) ->
             _ceiling(sequences * vector_length(tiling), 4 * threads), _POLLING_REGISTERS // shape.itemsize
         )
     tiling = tiling._replace(sequences=sequences, threads=threads, polled=polled)
-    needed = (tiling.rows * tiling.chunks + polled - 1) * shape.itemsize + _OTHER_REGISTERS[shape.itemsize]
+    needed = (tiling.rows * tiling.chunks + polled - 1) * shape.itemsize + _OTHER_REGISTERS[shape.working]
     # Each scheduler has its own registers, and hands them out in eights.
     available = device.registers // (_ceiling(threads, 32 * _SCHEDULERS) * 32 * _SCHEDULERS) // 8 * 8
     fits = threads <= _MOST_THREADS and needed <= min(available, _MOST_REGISTERS)
@@ -125,20 +130,20 @@ def _seated(shape: Shape, device: Properties, tiling: Tiling, sequences: int) ->
 def resident_plans(shape: Shape, device: Properties) -> Iterator[Plan]:
     """Every way to keep the weights in registers, with the batch spread over all the teams that fit."""
     for single, most_teams in _tilings(shape, device):
-        if (single.exchange == MAILBOX and shape.is_sparse) or not _seated(shape, device, single, 1):
+        if (single.exchange == MAILBOX and shape.is_sparse) or not _with_sequences(shape, device, single, 1):
             continue
         room = min(_ceiling(shape.batch, most_teams), _MOST_THREADS // single.units)
-        while not _seated(shape, device, single, room):
+        while not _with_sequences(shape, device, single, room):
             room -= 1
         rounds = _ceiling(shape.batch, most_teams * room)
-        tiling = _seated(shape, device, single, _ceiling(shape.batch, most_teams * rounds))
+        tiling = _with_sequences(shape, device, single, _ceiling(shape.batch, most_teams * rounds))
         if tiling is not None:
             teams = min(_ceiling(shape.batch, tiling.sequences), most_teams)
             yield Plan(tiling, teams, rounds * _tile_cycles(shape, device, tiling))
 
 
 def _slowdown(shape: Shape, device: Properties) -> int:
-    return device.float64_slowdown if shape.itemsize == 8 else 1
+    return device.float64_slowdown if shape.working == np.float64 else 1
 
 
 def _tile_cycles(shape: Shape, device: Properties, tiling: Tiling) -> float:
@@ -171,4 +176,4 @@ def quickest(shape: Shape, steps: int, device: Properties) -> Plan | None:
 def shape_of(network: Network, batch: Batch, dtype: np.dtype, backward: bool) -> Shape:
     is_sparse = batch.longest * batch.size > _MOST_PLACES_A_ROW * batch.rows
     sizes = (network.gates, network.hidden_size, network.directions, batch.size)
-    return Shape(*sizes, is_sparse, working_dtype(dtype).itemsize, backward)
+    return Shape(*sizes, is_sparse, working_dtype(dtype), backward)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numba
 import numpy as np
 
-from rnnverify.cuda.queues import HostQueue, Memory
+from rnnverify.cuda.kernels.moves import Move
+from rnnverify.cuda.runtime.queues import HostQueue, Memory
 
 _INSTALL = 'pip install "rnnverify[cu13]" (or [cu12], to match the driver)'
 WITHOUT_GPU = "rnnverify.cuda.host runs the same kernel on the CPU"
@@ -26,6 +27,7 @@ class Properties(NamedTuple):
     float64_slowdown: int
     registers: int  # Of a multiprocessor.
     clusters: tuple[int, ...]  # How many run at once, for each size from 2 up.
+    has_mailbox: bool  # Whether any blocks can wait for each other through global memory.
     warp: int
     threads: int  # Of a block, where the number is free.
 
@@ -39,6 +41,7 @@ class Launch(NamedTuple):
 
 
 class Device(Protocol):
+    index: int
     name: str
     where: str  # For the path in reports; empty on a real GPU.
     properties: Properties
@@ -47,6 +50,8 @@ class Device(Protocol):
 
     def require(self, what: str, nbytes: int, cached_bytes: Callable[[], int]) -> None:
         """`cached_bytes` gives the memory that the caller's allocator holds but does not use."""
+
+    def wait_for(self, stream: int) -> None: ...
 
     def queue(self, library: Any) -> "DeviceQueue": ...
 
@@ -75,9 +80,16 @@ class DeviceQueue(HostQueue):
             self.launch(Launch(blocks, properties.threads), kernel, *arguments)
 
     def run_general(self, name: str, working: np.dtype, table: int, count: int) -> None:
-        from rnnverify.cuda.kernels import entries
+        self.launch(Launch(count, self._device.properties.threads), _entries().general(name, working), table)
 
-        self.launch(Launch(count, self._device.properties.threads), entries.general(name, working), table)
+    def move(self, working: np.dtype, move: Move) -> None:
+        self.launch_over(move.lines * move.batch * move.width, _entries().moving(working), move)
+
+
+@cache
+def _entries() -> Any:
+    """Not imported above, since it loads the CUDA packages."""
+    return importlib.import_module("rnnverify.cuda.kernels.entries")
 
 
 @cache
@@ -86,7 +98,7 @@ def _backend() -> Any:
         raise Unavailable(f"rnnverify.cuda needs numba-cuda: {_INSTALL}; {WITHOUT_GPU}")
     try:
         return importlib.import_module(
-            "rnnverify.cuda." + ("simulator" if numba.config.ENABLE_CUDASIM else "gpu")
+            "rnnverify.cuda.runtime." + ("simulator" if numba.config.ENABLE_CUDASIM else "gpu")
         )
     except ImportError as error:
         raise Unavailable(f"rnnverify.cuda needs {error.name}: {_INSTALL}; {WITHOUT_GPU}") from error
@@ -95,6 +107,11 @@ def _backend() -> Any:
 def get_device(index: int | None = None) -> Device:
     """By default, the thread's current GPU."""
     return _backend().get_device(index)
+
+
+def device_holding(address: int) -> Device:
+    """An empty array may have the address 0, which counts as the thread's current GPU."""
+    return get_device(_backend().index_holding(address) if address else None)
 
 
 def device_count() -> int:

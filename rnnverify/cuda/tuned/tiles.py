@@ -2,7 +2,7 @@
 
 A *team* of blocks, its *members*, takes a *tile* of sequences in one direction. Each member owns some
 units. A step multiplies the matrix by one *vector* for each sequence: h, or on the way back the gradients
-of the gates. A thread holds a *group* of up to four rows of the matrix, and of those one *slice* of the
+of the gates. A thread holds a *group* of two to four rows of the matrix, and of those one *slice* of the
 columns, in *chunks* of four. It leaves its partial sums in shared memory, for the unit's thread to add up.
 """
 
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from rnnverify.cuda.kernels.cells import Quad, add
 from rnnverify.cuda.kernels.gpu_primitives import load_quad, shared_memory, store_quad
+from rnnverify.cuda.kernels.indexing import weight_offset
 from rnnverify.cuda.kernels.phases import Context, values
-from rnnverify.cuda.kernels.places import weight_offset
 from rnnverify.cuda.kernels.primitives import Pointer, Real, barrier, device, split
 from rnnverify.layouts.descriptor import RECURRENT_MATRIX
 
@@ -95,10 +95,10 @@ def _packed_index(tiling: Tiling, block: int, chunk: int, row: int, thread: int)
 @device
 def _weight(context: Context, matrix: int, gate: int, target: int, source: int) -> Real:
     """From the source unit's h to a gate of the target unit; 0 in the padding."""
-    size = context.job.hidden_size
+    size = context.args.hidden_size
     if target >= size or source >= size:
         return context.zero
-    return values(context, context.job.w)[matrix + (gate * size + target) * size + source]
+    return values(context, context.args.w)[matrix + (gate * size + target) * size + source]
 
 
 @device
@@ -107,7 +107,7 @@ def pack_chunk(context: Context, tiling: Tiling, packed: int, index: int) -> Non
     line, thread = split(index, workers(tiling))
     block, chunk = split(line, tiling.chunks)
     lane, member = split(block, tiling.members)
-    layer, direction = split(lane, context.job.directions)
+    layer, direction = split(lane, context.args.directions)
     matrix = weight_offset(context, layer, direction, RECURRENT_MATRIX)
     own_slice, group = split(thread, groups(tiling))
     sender, place = split((chunk * slices(tiling) + own_slice) * 4, share_length(tiling))
@@ -170,8 +170,9 @@ def multiply_tile(context: Context, tiling: Tiling, buffer: int, alive: int, wei
                 )
                 first = _dot(first, kept(weights, chunk * tiling.rows), quad)
                 second = _dot(second, kept(weights, chunk * tiling.rows + 1), quad)
-                third = _dot(third, kept(weights, chunk * tiling.rows + 2), quad)
-                if tiling.rows == 4:
+                if tiling.rows > 2:
+                    third = _dot(third, kept(weights, chunk * tiling.rows + 2), quad)
+                if tiling.rows > 3:
                     fourth = _dot(fourth, kept(weights, chunk * tiling.rows + 3), quad)
             store_quad(
                 shared, _partials_start(tiling, sequence) + 4 * context.thread, (first, second, third, fourth)

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 from rnnverify.cuda.kernels.activations import Activation
 from rnnverify.cuda.kernels.cells import Cell, Step, add, step_backward, step_forward
-from rnnverify.cuda.kernels.exchange import Seat, close_exchange, mailbox_index, open_exchange, receive, send
-from rnnverify.cuda.kernels.phases import Context, values
-from rnnverify.cuda.kernels.places import (
+from rnnverify.cuda.kernels.indexing import (
     Unit,
     length_at,
     output_index,
@@ -19,8 +17,8 @@ from rnnverify.cuda.kernels.places import (
     sums_index,
     upstream_address,
 )
+from rnnverify.cuda.kernels.phases import Context, values
 from rnnverify.cuda.kernels.primitives import Pointer, Real, Record, convert, device, small, split
-from rnnverify.cuda.kernels.tiles import Tiling, load_weights, multiply_tile, product_of
 from rnnverify.cuda.kernels.units import (
     has_recurrent_bias,
     load_bias,
@@ -33,13 +31,22 @@ from rnnverify.cuda.kernels.units import (
     store_gradients,
     store_step,
 )
+from rnnverify.cuda.tuned.exchange import (
+    TeamIndex,
+    close_exchange,
+    mailbox_index,
+    open_exchange,
+    receive,
+    send,
+)
+from rnnverify.cuda.tuned.tiles import Tiling, load_weights, multiply_tile, product_of
 from rnnverify.layouts.descriptor import GRU, INPUT_BIAS, LSTM, RECURRENT_BIAS, TANH
 
 _NEVER = 2**31 - 1
 
 
 class Fixed(NamedTuple):
-    """The fields of a job that a resident kernel is compiled for."""
+    """The arguments that a resident kernel is compiled for."""
 
     cell: int
     gates: int
@@ -62,7 +69,7 @@ class Assignment(NamedTuple):
     mailbox: int
 
 
-class Held(NamedTuple):
+class Registers(NamedTuple):
     """A thread's arrays in registers."""
 
     weights: Pointer
@@ -70,13 +77,15 @@ class Held(NamedTuple):
 
 
 @device
-def fix(job: Record, fixed: Fixed) -> None:
+def fix(args: Record, fixed: Fixed) -> None:
     """Overwrites fields with constants of the same value, so that every other case compiles away."""
-    job.cell, job.gates, job.hidden_size, job.directions, job.reverse = fixed[:5]
-    job.row_width, job.cell_column, job.hidden_column, job.storage, job.itemsize = fixed[5:]
-    job.output_size, job.linear_before_reset = fixed.hidden_size, 1
-    job.peepholes = job.input_forget = job.projected = 0
-    job.batch, job.shortest = small(job.batch), small(job.shortest)
+    args.cell, args.gates, args.hidden_size = fixed.cell, fixed.gates, fixed.hidden_size
+    args.directions, args.reverse, args.row_width = fixed.directions, fixed.reverse, fixed.row_width
+    args.cell_column, args.hidden_column = fixed.cell_column, fixed.hidden_column
+    args.storage, args.itemsize = fixed.storage, fixed.itemsize
+    args.output_size, args.linear_before_reset = fixed.hidden_size, 1
+    args.peepholes = args.input_forget = args.projected = 0
+    args.batch, args.shortest = small(args.batch), small(args.shortest)
 
 
 @device
@@ -92,13 +101,13 @@ def _row_of(context: Context, unit: Unit, step: int) -> int:
 
 
 @device
-def _census(job: Record, tiling: Tiling, first: int, step: int) -> tuple[int, int, int]:
+def _count_alive(args: Record, tiling: Tiling, first: int, step: int) -> tuple[int, int, int]:
     """How many of the tile's sequences live at this step, and the steps between which that holds."""
     if tiling.sequences == 1:
         return 1, 0, _NEVER
     alive, start, end = 0, 0, _NEVER
-    for rank in range(first, min(first + tiling.sequences, job.batch)):
-        length = small(length_at(job, rank))
+    for rank in range(first, min(first + tiling.sequences, args.batch)):
+        length = small(length_at(args, rank))
         if length <= step:
             start = length
             break
@@ -109,30 +118,30 @@ def _census(job: Record, tiling: Tiling, first: int, step: int) -> tuple[int, in
 @device
 def _store_states(context: Context, unit: Unit, hidden: tuple[int, Real], cell: tuple[int, Real]) -> None:
     """Each is an address and a value."""
-    state = state_index(context.job, unit, context.job.hidden_size)
+    state = state_index(context.args, unit, context.args.hidden_size)
     values(context, hidden[0])[state] = hidden[1]
-    if context.job.cell == LSTM:
+    if context.args.cell == LSTM:
         values(context, cell[0])[state] = cell[1]
 
 
 @device
-def _is_real(job: Record, tiling: Tiling, unit: Unit) -> bool:
+def _is_real(args: Record, tiling: Tiling, unit: Unit) -> bool:
     """A unit past the hidden size only sends zeros."""
-    return tiling.members * tiling.units == job.hidden_size or unit.number < job.hidden_size
+    return tiling.members * tiling.units == args.hidden_size or unit.number < args.hidden_size
 
 
 @device
 def _forward_tile(
-    context: Context, cell: Cell, tiling: Tiling, seat: Seat, unit: Unit, held: Held, turn: int
+    context: Context, cell: Cell, tiling: Tiling, me: TeamIndex, unit: Unit, held: Registers, turn: int
 ) -> None:
-    job, zero = context.job, context.zero
-    first, is_real = unit.rank - seat.sequence, _is_real(job, tiling, unit)
+    args, zero = context.args, context.zero
+    first, is_real = unit.rank - me.sequence, _is_real(args, tiling, unit)
     hidden = state = zero
     coming = input_bias = recurrent_bias = (zero, zero, zero, zero)
     coming_row = 0
     if is_real and unit.length >= 0:
-        hidden = load_given_state(context, job.hx, unit, job.hidden_size)
-        state = load_given_state(context, job.cx, unit, job.hidden_size)
+        hidden = load_given_state(context, args.hx, unit, args.hidden_size)
+        state = load_given_state(context, args.cx, unit, args.hidden_size)
     if is_real and unit.length > 0:
         input_bias, recurrent_bias = (
             load_bias(context, unit, INPUT_BIAS),
@@ -141,33 +150,33 @@ def _forward_tile(
         coming_row = _row_of(context, unit, 0)
         coming = load_inputs(context, unit, coming_row)
     if unit.length > 0:
-        send(context, tiling, seat, 0, unit.length, (hidden, zero, zero, zero))
+        send(context, tiling, me, 0, unit.length, (hidden, zero, zero, zero))
 
-    step, steps = 0, small(length_at(job, first))
-    alive, _, until = _census(job, tiling, first, step)
+    step, steps = 0, small(length_at(args, first))
+    alive, _, until = _count_alive(args, tiling, first, step)
     while step < steps:
         following = small(step + 1)
         if step >= until:
-            alive, _, until = _census(job, tiling, first, step)
-        buffer = receive(context, tiling, seat, step, turn + step, alive, held.inbox)
+            alive, _, until = _count_alive(args, tiling, first, step)
+        buffer = receive(context, tiling, me, step, turn + step, alive, held.inbox)
         inputs, row = add(coming, input_bias), coming_row
         if is_real and following < unit.length:
             coming_row = _row_of(context, unit, following)
             coming = load_inputs(context, unit, coming_row)
         multiply_tile(context, tiling, buffer, alive, held.weights)
         if step < unit.length:
-            recurrent = product_of(context, tiling, seat.sequence, seat.unit)
+            recurrent = product_of(context, tiling, me.sequence, me.unit)
             if has_recurrent_bias(context, step):
                 recurrent = add(recurrent, recurrent_bias)
-            result = step_forward(job, cell, inputs, recurrent, state if job.cell == LSTM else hidden)
+            result = step_forward(args, cell, inputs, recurrent, state if args.cell == LSTM else hidden)
             hidden, state = result.hidden if is_real else zero, result.cell
             if following < unit.length:
-                send(context, tiling, seat, following, unit.length, (hidden, zero, zero, zero))
+                send(context, tiling, me, following, unit.length, (hidden, zero, zero, zero))
             if is_real:
                 store_step(context, unit, row, result)
         step = following
     if is_real and unit.length >= 0:
-        _store_states(context, unit, (job.hy, hidden), (job.cy, state))
+        _store_states(context, unit, (args.hy, hidden), (args.cy, state))
 
 
 class _Operands(NamedTuple):
@@ -180,8 +189,8 @@ class _Operands(NamedTuple):
 
 @device
 def _load_operands(context: Context, unit: Unit, step: int, row: int, initial: Real) -> _Operands:
-    job = context.job
-    upstream = values(context, upstream_address(job, unit.layer))[output_index(job, unit, row)]
+    args = context.args
+    upstream = values(context, upstream_address(args, unit.layer))[output_index(args, unit, row)]
     saved, previous_row, previous = load_step(context, unit, row), row, initial
     if step > 0:
         previous_row = _row_of(context, unit, small(step - 1))
@@ -191,29 +200,29 @@ def _load_operands(context: Context, unit: Unit, step: int, row: int, initial: R
 
 @device
 def _backward_tile(
-    context: Context, cell: Cell, tiling: Tiling, seat: Seat, unit: Unit, held: Held, turn: int
+    context: Context, cell: Cell, tiling: Tiling, me: TeamIndex, unit: Unit, held: Registers, turn: int
 ) -> None:
-    job, zero = context.job, context.zero
-    first, is_real = unit.rank - seat.sequence, _is_real(job, tiling, unit)
+    args, zero = context.args, context.zero
+    first, is_real = unit.rank - me.sequence, _is_real(args, tiling, unit)
     d_hidden = d_state = initial = zero
     zeros = input_sums = recurrent_sums = (zero, zero, zero, zero)
     operands = coming = _Operands(first, first, Step(zeros, zeros, zero, zero, zero), zero, zero)
     if is_real and unit.length >= 0:
-        d_hidden = load_given_state(context, job.dhy, unit, job.hidden_size)
-        d_state = load_given_state(context, job.dcy, unit, job.hidden_size)
+        d_hidden = load_given_state(context, args.dhy, unit, args.hidden_size)
+        d_state = load_given_state(context, args.dcy, unit, args.hidden_size)
     if is_real and unit.length > 0:
         initial = load_previous(context, unit, 0)
         operands = _load_operands(
             context, unit, unit.length - 1, _row_of(context, unit, unit.length - 1), initial
         )
 
-    step = small(length_at(job, first) - 1)
-    alive, since, _ = _census(job, tiling, first, step)
+    step = small(length_at(args, first) - 1)
+    alive, since, _ = _count_alive(args, tiling, first, step)
     while step >= 0:
         if step < unit.length:
             total = d_hidden + operands.upstream
-            gradients = step_backward(job, cell, operands.saved, operands.previous, total, d_state)
-            send(context, tiling, seat, step, unit.length, gradients.recurrent if is_real else zeros)
+            gradients = step_backward(args, cell, operands.saved, operands.previous, total, d_state)
+            send(context, tiling, me, step, unit.length, gradients.recurrent if is_real else zeros)
             if is_real:
                 store_gradients(context, unit, operands.row, total, gradients)
             d_state = gradients.previous
@@ -221,53 +230,56 @@ def _backward_tile(
             if has_recurrent_bias(context, step):
                 recurrent_sums = add(recurrent_sums, gradients.recurrent)
         if step < since:
-            alive, since, _ = _census(job, tiling, first, step)
-        buffer = receive(context, tiling, seat, step, turn, alive, held.inbox)
+            alive, since, _ = _count_alive(args, tiling, first, step)
+        buffer = receive(context, tiling, me, step, turn, alive, held.inbox)
         if is_real and 0 < step < unit.length:
             coming = _load_operands(context, unit, small(step - 1), operands.previous_row, initial)
         multiply_tile(context, tiling, buffer, alive, held.weights)
         if step < unit.length:
-            d_hidden = product_of(context, tiling, seat.sequence, seat.unit)[0]
-            if job.cell == GRU:
+            d_hidden = product_of(context, tiling, me.sequence, me.unit)[0]
+            if args.cell == GRU:
                 d_hidden += d_state
             operands = coming
         step, turn = small(step - 1), turn + 1
     if is_real and unit.length >= 0:
-        _store_states(context, unit, (job.dhx, d_hidden), (job.dcx, d_state))
-        sums = sums_index(job, unit)
-        store_gates(context, job.sequence_sums, sums, job.gates, input_sums)
-        store_gates(context, job.sequence_sums, sums + job.gates * job.hidden_size, job.gates, recurrent_sums)
+        _store_states(context, unit, (args.dhx, d_hidden), (args.dcx, d_state))
+        sums = sums_index(args, unit)
+        store_gates(context, args.sequence_sums, sums, args.gates, input_sums)
+        store_gates(
+            context, args.sequence_sums, sums + args.gates * args.hidden_size, args.gates, recurrent_sums
+        )
 
 
 @device
 def run_layer(
-    context: Context, cell: Cell, tiling: Tiling, assignment: Assignment, block: int, held: Held
+    context: Context, cell: Cell, tiling: Tiling, assignment: Assignment, block: int, held: Registers
 ) -> None:
-    job, layer = context.job, assignment.layer
+    args, layer = context.args, assignment.layer
     lane, member = split(block, tiling.members)
-    team, direction = split(lane, job.directions)
+    team, direction = split(lane, args.directions)
     sequence, number = split(context.thread, tiling.units)
     load_weights(
         context,
         tiling,
         assignment.packed,
-        (layer * job.directions + direction) * tiling.members + member,
+        (layer * args.directions + direction) * tiling.members + member,
         held.weights,
     )
     open_exchange(context, tiling)
     first, turn = team * tiling.sequences, 0
-    while first < job.batch:
+    while first < args.batch:
         rank = first + sequence
         # A thread with no sequence only multiplies.
-        length = small(length_at(job, rank) if sequence < tiling.sequences and rank < job.batch else -1)
+        length = small(length_at(args, rank) if sequence < tiling.sequences and rank < args.batch else -1)
         unit = Unit(layer, direction, rank, length, member * tiling.units + number)
         mailbox = (
-            assignment.mailbox + mailbox_index(context, tiling, direction * job.longest, first) * job.itemsize
+            assignment.mailbox
+            + mailbox_index(context, tiling, direction * args.longest, first) * args.itemsize
         )
-        seat = Seat(member, sequence, number, mailbox)
+        me = TeamIndex(member, sequence, number, mailbox)
         if tiling.backward:
-            _backward_tile(context, cell, tiling, seat, unit, held, turn)
+            _backward_tile(context, cell, tiling, me, unit, held, turn)
         else:
-            _forward_tile(context, cell, tiling, seat, unit, held, turn)
-        first, turn = first + assignment.teams * tiling.sequences, turn + length_at(job, first)
+            _forward_tile(context, cell, tiling, me, unit, held, turn)
+        first, turn = first + assignment.teams * tiling.sequences, turn + length_at(args, first)
     close_exchange(tiling)

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, Self
 
-import numba
 import numpy as np
 
 from rnnverify.cuda.kernels import general
 from rnnverify.support import memory
-from rnnverify.support.compiling import cached
+from rnnverify.support.compiling import host_entry
 
 # A NaN in every floating-point type, and no valid mask byte.
 POISON = 0xFF
@@ -24,6 +23,7 @@ class Memory(NamedTuple):
 
 
 def addresses_of(*arrays: Any) -> list[int]:
+    """Of working arrays, on the host or on a device; 0 for None."""
     return [
         0 if array is None else array.ctypes.data if type(array) is np.ndarray else array.address
         for array in arrays
@@ -32,7 +32,7 @@ def addresses_of(*arrays: Any) -> list[int]:
 
 @cache
 def _host_kernel(name: str, working: np.dtype) -> Any:
-    return cached(numba.njit, general.on_host(name), name + working.char, nogil=True, error_model="numpy")
+    return host_entry(general.on_host(name), name + working.char)
 
 
 class HostQueue:
@@ -80,5 +80,5 @@ class HostQueue:
         ctypes.memset(address, POISON, nbytes)
 
     def run_general(self, name: str, working: np.dtype, table: int, count: int) -> None:
-        """One pass over `count` jobs."""
+        """One pass over the `count` `Arguments` in a table."""
         _host_kernel(name, working)(table, count, working.type(0))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rnnverify.arithmetic import DTYPES
-from rnnverify.cuda.devices import Device, DeviceQueue, get_device
-from rnnverify.cuda.queues import Memory
+from rnnverify.cuda.runtime.devices import Device, DeviceQueue, device_holding, get_device
+from rnnverify.cuda.runtime.queues import Memory
 
 _BYTE = np.dtype(np.uint8)
 
@@ -22,6 +22,10 @@ class DeviceArray:
     dtype: np.dtype
     owner: Any  # Keeps the memory allocated.
     strides: tuple[int, ...] | None = None  # In bytes; None when contiguous.
+
+
+def contiguous_strides(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
 
 
 class Library:
@@ -69,7 +73,7 @@ class Torch(DeviceLibrary):
         super().__init__(get_device(self._index))
 
     def stream(self) -> int:
-        # What torch's own compiled code calls: `current_stream` takes as long as a launch.
+        # What torch's own compiled code calls. The public `current_stream` takes longer than a launch.
         return self._torch._C._cuda_getCurrentRawStream(self._index)
 
     def cached_bytes(self) -> int:
@@ -140,9 +144,8 @@ class Numba(DeviceLibrary):
 
     def __init__(self, x: Any) -> None:
         self._cuda, self._stream = sys.modules["numba.cuda"], x.stream
-        self._index = x.gpu_data.context.device.id
-        self.kind = f"a Numba device array on device {self._index}"
-        super().__init__(get_device(self._index))
+        super().__init__(device_holding(x.__cuda_array_interface__["data"][0]))
+        self.kind = f"a Numba device array on device {self.device.index}"
 
     def stream(self) -> int:
         return int(self._stream)
@@ -150,32 +153,34 @@ class Numba(DeviceLibrary):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
         array = super().empty(shape, dtype)
         # The memory is freed on the stream, so the stream must outlive it.
-        array.owner.stream = self._stream
+        array.owner.needs = self._stream
         return array
 
     def view(self, value: Any) -> DeviceArray | None:
-        if not _is_numba_array(value) or value.gpu_data.context.device.id != self._index:
+        if not _is_numba_array(value):
+            return None
+        interface = value.__cuda_array_interface__
+        if value.size and device_holding(interface["data"][0]) is not self.device:
             return None
         if int(value.stream) != self.stream():
-            (value.stream or self._cuda.default_stream()).synchronize()
-        interface = value.__cuda_array_interface__
+            self.device.wait_for(int(value.stream))
         strides = None if value.is_c_contiguous() else value.strides
         return DeviceArray(interface["data"][0], value.shape, value.dtype, value, strides)
 
     def export(self, array: DeviceArray, shape: tuple[int, ...]) -> Any:
         interface = {"version": 3, "shape": shape, "typestr": array.dtype.str, "data": (array.address, False)}
-        with self._cuda.gpus[self._index]:
+        with self._cuda.gpus[self.device.index]:
             result = self._cuda.from_cuda_array_interface(interface, owner=array.owner)
         result.stream = self._stream
         return result
 
 
 def _is_numba_array(value: Any) -> bool:
-    return hasattr(value, "gpu_data") and hasattr(value, "copy_to_host")
+    return type(value).__module__.startswith("numba.cuda.") and hasattr(value, "__cuda_array_interface__")
 
 
-def library_of(x: Any) -> DeviceLibrary | None:
-    """None unless x is on a GPU."""
+def library_for(x: Any) -> DeviceLibrary | None:
+    """None unless x is an array of torch, CuPy or Numba on a GPU."""
     if type(x) is np.ndarray:
         return None
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")

@@ -9,10 +9,11 @@ from rnnverify.cuda.kernels.phases import Matrix, Sizes
 WORKSPACE_BYTES = 32 * 2**20
 # Only single products are split along their depth, so deep ones go a direction at a time.
 _DEEP = 512
-_ZERO_AND_ONE = {size: np.array([0, 1], f"f{size}") for size in (4, 8)}
+_SINGLES, _DOUBLES = np.array([0, 1], np.float32), np.array([0, 1], np.float64)
+# For each working type: the product, its batched form, and the address of a 0 that a 1 follows.
 _ROUTINES = {
-    4: (cublas.sgemm_64, cublas.sgemm_strided_batched_64, _ZERO_AND_ONE[4].ctypes.data),
-    8: (cublas.dgemm_64, cublas.dgemm_strided_batched_64, _ZERO_AND_ONE[8].ctypes.data),
+    _SINGLES.dtype: (cublas.sgemm_64, cublas.sgemm_strided_batched_64, _SINGLES.ctypes.data),
+    _DOUBLES.dtype: (cublas.dgemm_64, cublas.dgemm_strided_batched_64, _DOUBLES.ctypes.data),
 }
 
 
@@ -43,10 +44,10 @@ def _operand(matrix: Matrix, columns: int) -> tuple[int, int]:
 
 
 def multiply(
-    handle: int, itemsize: int, out: Matrix, left: Matrix, right: Matrix, sizes: Sizes, adds: bool
+    handle: int, working: np.dtype, out: Matrix, left: Matrix, right: Matrix, sizes: Sizes, adds: bool
 ) -> None:
     """cuBLAS is column-major, so it computes the transpose: the operands swap places."""
-    single, batched, zero = _ROUTINES[itemsize]
+    (single, batched, zero), itemsize = _ROUTINES[working], working.itemsize
     one = zero + itemsize
     directions, rows, columns, depth = sizes
     (turn_left, left_stride), (turn_right, right_stride) = _operand(left, depth), _operand(right, columns)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as api
 
-from rnnverify.cuda.devices import WITHOUT_GPU, Unavailable
+from rnnverify.cuda.runtime.devices import WITHOUT_GPU, Unavailable
 
 _FORKED = (
     "CUDA was started before this process was forked, and cannot be used in it: "

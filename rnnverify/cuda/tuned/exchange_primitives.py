@@ -113,8 +113,10 @@ def announce(typing: Any, shared: Any, signal: Any, nbytes: Any) -> Any:
 
 @simulated_by(lambda shared, signal, phase: simulated_thread().block.signals[signal].wait(phase))
 def await_signal(typing: Any, shared: Any, signal: Any, phase: Any) -> Any:
+    """The bytes come from other blocks, so the wait needs the cluster's scope; its default is the block's."""
     arguments, generate = _signal_instruction(
-        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+        "{ .reg .pred done; again: "
+        "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [$0], $1; "
         "@!done bra again; }"
     )
     return types.void(shared, *arguments), generate
