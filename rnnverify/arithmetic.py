@@ -53,6 +53,17 @@ class Format:
     def is_narrow(self) -> bool:
         return self.working is not self
 
+    def nearest(self, values: np.ndarray, towards_zero: bool = False) -> np.ndarray:
+        """float64 values on the format's grid, with no limit on their size."""
+        step = np.ldexp(
+            1.0, np.frexp(np.maximum(np.abs(values), self.smallest_normal))[1] - 1 - self.fraction_bits
+        )
+        return (np.trunc if towards_zero else np.rint)(values / step) * step
+
+    def holds(self, scale: float) -> bool:
+        """With room for the values around it. Integers hold one scale at a time."""
+        return scale == 1 or (not self.levels and self.smallest_normal * 2**20 < scale < self.largest / 2**20)
+
 
 _SINGLE = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 FORMATS = {
@@ -208,8 +219,8 @@ class Precision:
         return min(gain, _ACTIVATION_GAIN) if self.declared.activation_error else gain
 
     def noise(self, row: Format) -> float:
-        """The relative noise that stands for rounding to a format, which keeps its own gain."""
-        return row.roundoff * row.gain / self.gain
+        """The relative noise that stands for rounding to a format. A declaration takes none of its room."""
+        return row.roundoff * min(row.gain, self.storage.gain) / self.gain
 
     @cached_property
     def roundoff(self) -> float:
@@ -224,7 +235,5 @@ class Precision:
         return min(row.largest for row in (self.storage, self.results, self.states))
 
     def holds(self, scale: float) -> bool:
-        """Whether values of about 1 keep their precision and range when they are scaled so."""
-        return scale == 1 or all(
-            row.smallest_normal < scale / 2**20 and scale * 2**20 < row.largest for row in self.formats
-        )
+        """Whether values of about 1 keep their precision when they are scaled so."""
+        return all(row.holds(scale) for row in self.formats)

@@ -1,9 +1,9 @@
 """The descriptor of a stacked recurrent network, and its validation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rnnverify.activations import Activation
@@ -13,15 +13,30 @@ from rnnverify.conventions import CONVENTIONS, Convention
 from rnnverify.support import checks
 
 MAX_LAYERS = 1024
-_FLAGS = (
-    "bidirectional",
-    "bias",
-    "skip_input",
-    "reverse",
-    "peepholes",
-    "input_forget",
-    "linear_before_reset",
-)
+
+
+def _checked_activations(name: str, value: Any) -> tuple[Activation, ...] | None:
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple):
+        raise TypeError(f"{name} must be a list of names or Activations; got {value!r}")
+    return tuple(item if isinstance(item, Activation) else Activation(item) for item in value)
+
+
+# Each field's check on its own.
+CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "cell": partial(checks.choice, options=CELLS),
+    "input_size": partial(checks.integer, low=1),
+    "hidden_size": partial(checks.integer, low=1, high=2**26),
+    "num_layers": partial(checks.integer, low=1, high=MAX_LAYERS),
+    "dropout": partial(checks.real, low=0, high=1),
+    "dropout_seed": partial(checks.integer, low=0, high=2**64 - 1),
+    "dropout_states": partial(checks.integer, low=1),
+    "convention": partial(checks.choice, options=CONVENTIONS),
+    "activations": _checked_activations,
+    "clip": lambda name, value: None if value is None else checks.real(name, value),
+    "proj_size": partial(checks.integer, low=0),
+}
 
 
 @dataclass(frozen=True)
@@ -50,65 +65,21 @@ class Network:
 
     def __post_init__(self) -> None:
         values = self.__dict__
-        values.update(
-            cell=checks.choice("cell", self.cell, CELLS),
-            input_size=checks.integer("input_size", self.input_size, 1),
-            hidden_size=checks.integer("hidden_size", self.hidden_size, 1, 2**26),
-            num_layers=checks.integer("num_layers", self.num_layers, 1, MAX_LAYERS),
-            dropout=checks.real("dropout", self.dropout, 0, 1),
-            dropout_seed=checks.integer("dropout_seed", self.dropout_seed, 0, 2**64 - 1),
-            dropout_states=checks.integer("dropout_states", self.dropout_states, 1),
-            convention=checks.choice("convention", self.convention, CONVENTIONS),
-            proj_size=checks.integer("proj_size", self.proj_size, 0),
-        )
-        for name in _FLAGS:
-            if type(values[name]) is not bool:
-                values[name] = checks.flag(name, values[name])
-        values.update(clip=self._checked_clip(), activations=self._checked_activations())
-        self._check_combination()
+        for name, value in values.items():
+            if value is not DEFAULTS.get(name, MISSING):
+                values[name] = check_of(name)(name, value)
+        for (names, holds), message in RULES.items():
+            if not holds(*(values[name] for name in names)):
+                raise ValueError(message(self))
+        values["activations"] = self._for_each_direction()
 
-    def _checked_clip(self) -> float | None:
-        if self.clip is None:
-            return None
-        clip = checks.real("clip", self.clip)
-        if clip < 0 or (clip == 0 and self.rules.clips_gates):
-            raise ValueError(f"clip must be greater than 0, or None for no clip; got {self.clip}")
-        return clip
-
-    def _checked_activations(self) -> tuple[Activation, ...] | None:
-        """One list for each direction, or None for the cell's own, so that equal networks compare equal."""
+    def _for_each_direction(self) -> tuple[Activation, ...] | None:
+        """None for the cell's own activations, so that equal networks compare equal."""
         if self.activations is None:
             return None
-        if not isinstance(self.activations, list | tuple):
-            raise TypeError(f"activations must be a list of names or Activations; got {self.activations!r}")
-        defaults = self.kind.activations
-        given = tuple(
-            (item if isinstance(item, Activation) else Activation(item)).with_defaults(self.rules)
-            for item in self.activations
-        )
-        if len(given) == len(defaults):
-            given *= self.directions
-        if len(given) != len(defaults) * self.directions:
-            raise ValueError(
-                f"activations must list {len(defaults)} for each direction of cell {self.cell!r}; "
-                f"got {len(given)}"
-            )
-        return None if given == defaults * self.directions else given
-
-    def _check_combination(self) -> None:
-        if self.skip_input and self.input_size != self.hidden_size:
-            raise ValueError(
-                "skip_input needs input_size equal to hidden_size; "
-                f"got {self.input_size} and {self.hidden_size}"
-            )
-        if self.reverse and self.bidirectional:
-            raise ValueError("reverse runs the reverse direction alone, so it needs bidirectional=False")
-        for name in VARIANTS:
-            if (value := getattr(self, name)) != DEFAULTS[name] and self.cell not in (
-                cells := cells_with(name)
-            ):
-                option = name if value else f"{name}={value}"
-                raise ValueError(f"{option} needs cell {' or '.join(map(repr, cells))}; got {self.cell!r}")
+        given = tuple(item.with_defaults(self.rules) for item in self.activations)  # type: ignore[union-attr]
+        given *= self.directions * len(self.kind.activations) // len(given)
+        return None if given == self.kind.activations * self.directions else given
 
     @property
     def kind(self) -> Cell:
@@ -196,8 +167,10 @@ class Network:
     @cached_property
     def _hash(self) -> int:
         # Of numbers only, so that it still holds in another process, after pickling.
-        sizes = (self.input_size, self.hidden_size, self.num_layers, self.dropout, self.dropout_seed)
-        return hash((list(CELLS).index(self.cell), *sizes, *(getattr(self, name) for name in _FLAGS)))
+        numbers = (
+            value for field in fields(self) if isinstance(value := getattr(self, field.name), int | float)
+        )
+        return hash((list(CELLS).index(self.cell), *numbers))
 
     def __hash__(self) -> int:
         return self._hash
@@ -214,3 +187,48 @@ def checked_network(network: Any) -> Network:
 
 DEFAULTS: dict[str, Any] = {f.name: f.default for f in fields(Network) if f.default is not MISSING}
 VARIANTS = ("reverse", "activations", "clip", "peepholes", "input_forget", "linear_before_reset", "proj_size")
+
+
+def check_of(field: str) -> Callable[[str, Any], Any]:
+    return checks.flag if isinstance(DEFAULTS.get(field), bool) else CHECKS[field]
+
+
+def _activations_fit(activations: Any, cell: str, bidirectional: bool) -> bool:
+    roles = len(CELLS[cell].activations)
+    return activations is None or len(activations) in (roles, roles * (1 + bidirectional))
+
+
+def _cell_has(variant: str, value: Any, cell: str) -> bool:
+    return value == DEFAULTS[variant] or cell in cells_with(variant)
+
+
+def _needs_cell(variant: str, network: Network) -> str:
+    option = variant if getattr(network, variant) else f"{variant}=False"
+    return f"{option} needs cell {' or '.join(map(repr, cells_with(variant)))}; got {network.cell!r}"
+
+
+# The fields that must go together, each with what to say if they do not. Grids keep to the same rules.
+RULES: dict[tuple[tuple[str, ...], Callable[..., bool]], Callable[[Any], str]] = {
+    (("skip_input", "input_size", "hidden_size"), lambda skip, inputs, units: not skip or inputs == units): (
+        lambda n: f"skip_input needs input_size equal to hidden_size; got {n.input_size} and {n.hidden_size}"
+    ),
+    (("reverse", "bidirectional"), lambda reverse, both: not (reverse and both)): (
+        lambda n: "reverse runs the reverse direction alone, so it needs bidirectional=False"
+    ),
+    (("activations", "cell", "bidirectional"), _activations_fit): (
+        lambda n: (
+            f"activations must list {len(n.kind.activations)} for each direction of cell {n.cell!r}; "
+            f"got {len(n.activations)}"
+        )
+    ),
+    # A convention that ignores the clip accepts 0.
+    (
+        ("clip", "convention"),
+        lambda clip, name: clip is None or clip > 0 or (clip == 0 and not CONVENTIONS[name].clips_gates),
+    ): (lambda n: f"clip must be greater than 0, or None for no clip; got {n.clip}"),
+    **{
+        ((variant, "cell"), partial(_cell_has, variant)): partial(_needs_cell, variant)
+        for variant in VARIANTS
+        if len(cells_with(variant)) < len(CELLS)
+    },
+}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from rnnverify.arithmetic import Arithmetic
 from rnnverify.candidates.results import Mismatch, Result
+from rnnverify.cases.axis import Axis
 from rnnverify.cases.protocol import Arrays, BaseCase
 from rnnverify.references.protocol import Reference
 
@@ -43,8 +44,16 @@ class BaseDeclaration(ABC):
         return ()
 
     @abstractmethod
+    def axis(self, name: str) -> Axis:
+        """One of this kernel's grids. It raises if there is none of that name."""
+
+    @abstractmethod
     def axis_values(self, axis: str, given: Any) -> tuple[Any, ...]:
         """The checked values of an axis of this kernel's grids, from one value or several."""
+
+    def has_value(self, case: Any, axis: str, value: Any) -> bool:
+        """Whether a grid with this one value of an axis could hold the case."""
+        return case.values().get(axis) == value
 
     @abstractmethod
     def fitted(self, grid: str, narrowing: Mapping[str, tuple[Any, ...]]) -> Fitted:
@@ -53,6 +62,10 @@ class BaseDeclaration(ABC):
     @abstractmethod
     def random_cases(self, random: Random, narrowing: Mapping[str, tuple[Any, ...]]) -> Iterator[BaseCase]:
         """Without end, and past the grids' values."""
+
+    @abstractmethod
+    def checked_inputs(self, case: Any, inputs: Any) -> Arrays:
+        """A caller's own data as NumPy arrays. It raises unless they are what the case takes."""
 
     def prepared(self, case: Any, inputs: Any) -> Arrays:
         """The data that both the kernel and the reference get: in the declared types, for instance."""

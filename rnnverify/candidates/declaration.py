@@ -1,181 +1,209 @@
-"""What a candidate says about itself."""
+"""What a kernel of the stock cells says about itself: its capabilities, its interface and its arithmetic."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from random import Random
 from typing import Any
 
-from rnnverify.arithmetic import dtype_name
-from rnnverify.cases.axes import AXIS_DEFAULTS
-from rnnverify.cases.case import OUTPUTS, Case
-from rnnverify.cells import CELLS
-from rnnverify.conventions import CONVENTIONS
-from rnnverify.layouts import LAYOUTS
-from rnnverify.network import VARIANTS, Network
+import numpy as np
+
+from rnnverify.arithmetic import DTYPES, Arithmetic, stored_as
+from rnnverify.candidates import masks, scoping
+from rnnverify.candidates.base import BaseDeclaration, Call, Fitted
+from rnnverify.candidates.capabilities import Capabilities, has_value
+from rnnverify.candidates.interface import Interface
+from rnnverify.candidates.results import Mismatch, Result
+from rnnverify.cases.axes import GRID_AXES
+from rnnverify.cases.axis import Axis
+from rnnverify.cases.case import Case
+from rnnverify.cases.combining import axis_values
+from rnnverify.cases.data import Inputs
+from rnnverify.cases.fields import OUTPUTS
+from rnnverify.cases.standard import random_cases
+from rnnverify.cells import STATE_OF
+from rnnverify.references.stock.reference import StockReference
+from rnnverify.references.stock.tensors import rows_of
 from rnnverify.support import checks
+from rnnverify.support.arrays import to_numpy
 
-WEIGHT_FORMS = ("flat", "torch", "onnx")
+_PARTS = (Capabilities, Interface, Arithmetic)
+KEYWORDS = {field.name: part for part in _PARTS for field in fields(part)}
+# A kernel's own mask is drawn again with another seed in cases up to this cost.
+_MOST_RESEEDED_COST = 0.02
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Declaration:
-    """None means undeclared. Grids then keep to what an ordinary kernel does (see `ORDINARY`), but a case
-    handed to `verify` is run.
+class Declaration(BaseDeclaration):
+    """It takes the fields of its three parts, side by side. `declared` holds those that were given,
+    checked."""
 
-    variants: the names in `network.VARIANTS` that it supports.
-    ragged: whether it takes sequences shorter than the steps.
-    outputs: the only outputs that it returns.
-    accepts: any further condition on a case.
-    weights: how it takes w and returns dw: "flat", "torch" (a state dict) or "onnx" (W, R, B and P by name).
-    gate_order: the order of the gates in flat weights, such as "ifgo"; or one order for each cell.
-    padding: the marker in the padding of its y and dx; None if undefined.
-    tf32: its float32 products may use TF32.
-    half_weight_sums: in the half types, it sums dw over the steps in that type.
-    relu_passes_zero: its relu has slope 1 at exactly 0, as cuDNN's has. PyTorch's on the CPU has 0.
-    """
+    capabilities: Capabilities
+    interface: Interface
 
-    cells: Collection[str] | None = None
-    dtypes: Collection[str] | None = None
-    layouts: Collection[str] | None = None
-    max_layers: int | None = None
-    bidirectional: bool | None = None
-    ragged: bool | None = None
-    empty_sequences: bool | None = None
-    dropout: bool | None = None
-    skip_input: bool | None = None
-    states_5d: bool | None = None
-    variants: Collection[str] | None = None
-    forward_only: bool = False
-    outputs: Collection[str] | None = None
-    accepts: Callable[[Case], bool] | None = None
-    convention: str | None = None
-    weights: str = "flat"
-    gate_order: Collection[str] = ()
-    padding: float | None = 0.0
-    tf32: bool = False
-    half_weight_sums: bool = False
-    relu_passes_zero: bool = False
+    def __init__(self, **declared: Any) -> None:
+        declared = {checks.choice("a declaration", name, KEYWORDS): value for name, value in declared.items()}
+        implied: dict[str, Any] = (
+            {"max_layers": 1, "skip_input": False} if str(declared.get("weights")).lower() == "onnx" else {}
+        )
+        parts: dict[type, Any] = {
+            part: part(
+                **{name: value for name, value in (declared | implied).items() if KEYWORDS[name] is part}
+            )
+            for part in _PARTS
+        }
+        self.capabilities, self.interface, self.arithmetic = parts.values()
+        self.declared = {name: getattr(parts[KEYWORDS[name]], name) for name in declared}
 
-    def __new__(cls, **declared: Any) -> "Declaration":
-        for name in declared:
-            checks.choice("a declaration", name, [field.name for field in fields(cls)])
-        return super().__new__(cls)
+    def updated(self, **declared: Any) -> "Declaration":
+        if isinstance(declared.get("axes"), Mapping):
+            declared["axes"] = {**self.capabilities.axes, **declared["axes"]}
+        return Declaration(**self.declared | declared)
 
-    def __post_init__(self) -> None:
-        values = self.__dict__
-        if self.accepts is not None and not callable(self.accepts):
-            raise TypeError(f"accepts must be a function of a case; got {self.accepts!r}")
-        options = {"cells": CELLS, "layouts": LAYOUTS, "variants": VARIANTS, "outputs": OUTPUTS}
-        for name, known in options.items():
-            if values[name] is not None:
-                values[name] = tuple(checks.choice(name, item, known) for item in _several(values[name]))
-        for name in (*_FEATURES, "forward_only", "tf32", "half_weight_sums", "relu_passes_zero"):
-            if values[name] is not None:
-                values[name] = checks.flag(name, values[name])
-        if self.dtypes is not None:
-            values["dtypes"] = tuple(map(dtype_name, _several(self.dtypes)))
-        if self.max_layers is not None:
-            checks.integer("max_layers", self.max_layers, 1)
-        if self.convention is not None:
-            values["convention"] = checks.choice("convention", self.convention, CONVENTIONS)
-        if self.padding is not None:
-            values["padding"] = checks.real("padding", self.padding)
-        if self.outputs is not None and not any(name.startswith("d") for name in self.outputs):
-            values["forward_only"] = True
-        values["weights"] = checks.choice("weights", self.weights, WEIGHT_FORMS)
-        values["gate_order"] = tuple(str(order).lower() for order in _several(self.gate_order))
-        for order in self.gate_order:
+    def stated(self) -> dict[str, Any]:
+        """What is declared, is not the default, and can be written down."""
+        plain = ((name, value) for name, value in self.declared.items() if name not in ("accepts", "axes"))
+        return {name: value for name, value in plain if value != getattr(KEYWORDS[name], name)}
+
+    def refusal(self, case: Any) -> str | None:
+        if not isinstance(case, Case):
+            return "recurrences other than the stock cells"
+        if reason := self.capabilities.refusal(case):
+            return reason
+        if case.earlier and self._earlier_case(case) is None:
+            return f"an earlier call with other {case.earlier}"
+        return None
+
+    def applied_to(self, case: Any) -> Any:
+        convention = self.interface.convention
+        return case.under(convention) if convention and isinstance(case, Case) else case
+
+    def unchecked(self, cases: Iterable[Any]) -> tuple[str, ...]:
+        outputs = self.capabilities.outputs
+        wanted = set() if outputs is None else {name for case in cases for name in case.wanted}
+        return tuple(f"output {name}" for name in OUTPUTS if name in wanted - set(outputs or ()))
+
+    def axis(self, name: str) -> Axis:
+        return GRID_AXES[checks.choice("axis", name, GRID_AXES)]
+
+    def axis_values(self, axis: str, given: Any) -> tuple[Any, ...]:
+        return axis_values(axis, given)
+
+    def has_value(self, case: Any, axis: str, value: Any) -> bool:
+        return isinstance(case, Case) and has_value(case, axis, value)
+
+    def fitted(self, grid: str, narrowing: Mapping[str, tuple[Any, ...]]) -> Fitted:
+        return scoping.fitted(self, self.capabilities, grid, narrowing)
+
+    def random_cases(self, random: Random, narrowing: Mapping[str, tuple[Any, ...]]) -> Iterator[Case]:
+        return map(
+            self.applied_to, random_cases(scoping.scope_of(self, self.capabilities, narrowing), random)
+        )
+
+    def type_of(self, case: Case, name: str) -> str:
+        """Of an input or output."""
+        return self.arithmetic.states or case.dtype if name in STATE_OF else case.dtype
+
+    def checked_inputs(self, case: Case, inputs: Any) -> Inputs:
+        checks.instance("inputs", inputs, Inputs, "an rnnverify.Inputs")
+        arrays = {name: to_numpy(name, array) for name, array in inputs.arrays().items()}
+        if set(arrays) != set(case.given):
+            raise ValueError(
+                f"inputs must hold {', '.join(case.given)} for this case; got {', '.join(arrays)}"
+            )
+        for name, array in arrays.items():
+            if array.dtype not in (DTYPES[case.dtype], DTYPES[self.type_of(case, name)]):
+                raise TypeError(f"inputs.{name} must be {case.dtype}, like the case; got {array.dtype}")
+            if array.shape != case.shape(name):
+                raise ValueError(f"inputs.{name} must have shape {case.shape(name)}; got {array.shape}")
+        return Inputs(**arrays)
+
+    def prepared(self, case: Case, inputs: Inputs) -> Inputs:
+        arrays, changed = inputs.arrays(), {}
+        for name in arrays.keys() & STATE_OF.keys() if self.arithmetic.states else ():
+            changed[name] = stored_as(arrays[name], self.type_of(case, name))
+        # A loss never reads undefined padding. And one scale for all of x would be set by the padding.
+        cleared = {
+            "dy": self.interface.padding is None,
+            "x": self.arithmetic.precision(case.dtype).operands.levels,
+        }
+        for name in (name for name, clears in cleared.items() if clears and name in arrays):
+            if case.sequences.has_padding:
+                changed[name] = arrays[name].copy()
+                changed[name][case.sequences.padding] = 0
+        return inputs.replace(**changed) if changed else inputs
+
+    def _earlier_case(self, case: Case) -> Case | None:
+        batches = self.capabilities.axes.get("batch")
+        options = case.earlier_cases(batches) if batches else case.earlier_cases()
+        declared = {
+            axis: getattr(case, axis)
+            for axis in ("earlier", "calls", "data", "zeros")
+            if axis in self.capabilities.axes
+        }
+        return next(
+            (
+                other
+                for other in options
+                if not self.capabilities.refusal(other.replace(**declared) if declared else other)
+            ),
+            None,
+        )
+
+    def earlier_call(self, call: Call) -> Call:
+        other: Any = self._earlier_case(call.case)
+        inputs = other.inputs() if call.case.earlier == "data" else other.inputs(w=call.inputs.w)
+        return Call(other, self.prepared(other, inputs))
+
+    def handed(self, case: Case, inputs: Inputs) -> Inputs:
+        return self.interface.handed(case, inputs)
+
+    def read(self, call: Call, returned: Mapping[str, Any]) -> Result:
+        case, spared = call.case, _sequences_with_nan(call)
+        types = {name: self.type_of(case, name) for name in self.capabilities.owed(case)}
+        if not types:
+            raise ValueError(f"the declared outputs must include one of {', '.join(case.wanted)}")
+        result = self.interface.read(case, returned, types, spared)
+        if spared is not None:
+            result.tensors.pop("dw", None)  # It sums over all the sequences.
             if (
-                sorted(order) not in map(sorted, (cell.gates for cell in CELLS.values()))
-                or self.weights != "flat"
+                "y" in result.tensors
+                and not np.isnan(result.tensors["y"][0, rows_of(case, "y", spared)]).any()
             ):
-                raise ValueError(f"gate_order must reorder 'ifog' or 'zrn', for flat weights; got {order!r}")
-        if len(set(map(len, self.gate_order))) < len(set(self.gate_order)):
-            raise ValueError(f"gate_order must give one order for each cell; got {self.gate_order}")
-        if self.weights == "onnx":
-            values.update(max_layers=1, skip_input=False)
+                result.notes.append("a NaN in x is swallowed: y has none")
+        return result
 
-    def excludes(self, axis: str, value: Any) -> str | None:
-        """Why this value of a grid's axis is outside the declaration, if it is."""
-        listed = {"cell": self.cells, "dtype": self.dtypes, "layout": self.layouts}.get(axis)
-        if listed is not None and value not in listed:
-            return str(value)
-        if axis == "num_layers" and value > (self.max_layers or value):
-            return "more layers"
-        if axis in _FLAG_AXES and value:
-            return _FEATURES[axis] if getattr(self, axis) is False else None
-        if axis in VARIANTS and self.variants is not None and value != AXIS_DEFAULTS[axis]:
-            return None if axis in self.variants else axis
-        if axis == "lengths" and value is not None:
-            has_empty = value in ("zero", "empty") if isinstance(value, str) else 0 in value
-            if has_empty and self.empty_sequences is False:
-                return _FEATURES["empty_sequences"]
-            if self.ragged is False and isinstance(value, str) and value != "full":
-                return _FEATURES["ragged"]
+    def reference(self, call: Call, result: Result) -> StockReference:
+        case, inputs = call
+        if (spared := _sequences_with_nan(call)) is not None:
+            inputs = inputs.replace(x=np.where(np.isnan(inputs.x), inputs.x.dtype.type(0), inputs.x))
+        reference = StockReference(case, inputs, self.arithmetic, result.masks.get("dropout_mask"))
+        if (stored := result.masks.get("reserve's mask")) is not None and reference.passes.mask is not None:
+            result.faults += masks.stored_mask_faults(stored, reference.passes.mask)
+        if spared is not None:
+            for name, tensor in result.tensors.items():
+                rows = rows_of(case, name, spared)
+                tensor[:, rows] = reference.exact[name][:, rows]
+        return reference
+
+    def further_call(self, call: Call, result: Result) -> Call | None:
+        case = call.case
+        if "dropout_mask" not in result.masks or case.cost > _MOST_RESEEDED_COST:
+            return None
+        other = case.replace(dropout_seed=case.network.dropout_seed ^ 1)
+        return None if self.refusal(other) else Call(other, call.inputs)
+
+    def faults_between(self, case: Case, result: Result, further: Result) -> list[Mismatch]:
+        if "dropout_mask" not in further.masks:
+            return []
+        return masks.seed_faults(
+            result.masks["dropout_mask"], further.masks["dropout_mask"], case.network.dropout
+        )
+
+
+def _sequences_with_nan(call: Call) -> np.ndarray | None:
+    """Nothing is asked of their results, as long as the NaN stays in them."""
+    if call.case.data != "nan":
         return None
-
-    def refusal(self, case: Case) -> str | None:
-        """Why the case is outside the declaration, if it is."""
-        if reason := _excluded_option(self, case.network, case.dtype, case.layout, case.states_5d):
-            return reason
-        if reason := self.excludes("lengths", case.lengths):
-            return reason
-        if self.ragged is False and case.sequences.rows < case.batch * case.steps:
-            return _FEATURES["ragged"]
-        if self.forward_only and case.has_backward:
-            return "backward passes"
-        if self.outputs is not None and not self.owed(case):
-            return "cases that want none of its outputs"
-        if self.accepts is not None and not self.accepts(case):
-            return "cases that it does not accept"
-        return None
-
-    def applied_to(self, case: Case) -> Case:
-        """The case under the declared convention, if there is one."""
-        return case.under(self.convention or case.network.convention)
-
-    def gate_orders(self, network: Network) -> tuple[str, str]:
-        """Our order of the network's gates, and the candidate's."""
-        ours = "".join(network.gate_names)
-        return ours, next((order for order in self.gate_order if sorted(order) == sorted(ours)), ours)
-
-    def owed(self, case: Case) -> tuple[str, ...]:
-        """The outputs that the candidate must return."""
-        return tuple(name for name in case.wanted if self.outputs is None or name in self.outputs)
-
-    def unchecked_outputs(self, cases: Iterable[Case]) -> tuple[str, ...]:
-        """In words, for a summary: what these cases want and the candidate does not return."""
-        wanted = set() if self.outputs is None else {name for case in cases for name in case.wanted}
-        return tuple(f"output {name}" for name in OUTPUTS if name in wanted - set(self.outputs or ()))
-
-
-@lru_cache(maxsize=4096)
-def _excluded_option(
-    declaration: Declaration, network: Network, dtype: str, layout: str, states_5d: bool
-) -> str | None:
-    values = network.__dict__ | {"dtype": dtype, "layout": layout, "states_5d": states_5d}
-    return next(filter(None, (declaration.excludes(axis, values.get(axis)) for axis in DECLARED_AXES)), None)
-
-
-def _several(value: Any) -> Collection[Any]:
-    return value if isinstance(value, Collection) and not isinstance(value, str) else [value]
-
-
-_FEATURES = {
-    "bidirectional": "two directions",
-    "ragged": "ragged batches",
-    "empty_sequences": "empty sequences",
-    "dropout": "dropout",
-    "skip_input": "skip input",
-    "states_5d": "5-D states",
-}
-_FLAG_AXES = ("bidirectional", "dropout", "skip_input", "states_5d")
-DECLARED_AXES = ("cell", "dtype", "layout", "num_layers", *_FLAG_AXES, "lengths", *VARIANTS)
-ORDINARY: dict[str, Any] = {
-    "dtypes": ("float32",),
-    "empty_sequences": False,
-    "dropout": False,
-    "skip_input": False,
-    "states_5d": False,
-    "variants": (),
-}
+    sequences = call.case.sequences
+    marked = np.zeros(sequences.size, bool)
+    marked[sequences.row_sequences[np.isnan(sequences.pack(call.inputs.x)).any(axis=1)]] = True
+    return marked if marked.any() and not marked[sequences.row_sequences].all() else None

@@ -12,6 +12,8 @@ from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
+from rnnverify.cells import STATES
+from rnnverify.engine.passes import BACKWARD_WEIGHTS
 from rnnverify.network import VARIANTS
 
 _EVERYTHING: dict[str, Any] = {
@@ -38,15 +40,15 @@ def run_engine(engine: Any, case: Case, inputs: Inputs) -> dict[str, Any]:
             "dcx": grads.dcx,
             "workspace": np.asarray(grads.workspace),
         }
-        if case.passes == "backward_weights":
+        if case.passes == BACKWARD_WEIGHTS:
             result["dw"] = engine.backward_weights(grads)
     return _in_case_shapes(case, result)
 
 
 def _in_case_shapes(case: Case, result: dict[str, Any]) -> dict[str, Any]:
     """An engine learns of 5-D states from hx or cx, so with neither it returns three axes."""
-    if case.states_5d and not case.has("hx") and not case.has("cx"):
-        for name in {"hy", "cy"} & set(case.wanted):
+    if case.states_5d and not any(case.has(state.initial) for state in STATES):
+        for name in {state.final for state in STATES} & set(case.wanted):
             result[name] = result[name][..., None, None]
     return result
 

@@ -14,6 +14,8 @@ def load_object(what: str, name: str) -> Any:
     folders, module = [os.getcwd()], ".".join(path.parts)
     if not all(part.isidentifier() for part in module.split(".")):  # It is in no package below this folder.
         folders, module = [*folders, str(path.parent.resolve())], path.name
+    elif len(path.parts) > 1 and not (path.parent / "__init__.py").exists():
+        folders.append(str(path.parent.resolve()))  # As under pytest, it may import its neighbours.
     sys.path[:0] = [folder for folder in reversed(folders) if folder not in sys.path]
     try:
         return resolve_name(f"{module}:{attribute}")

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.loading import load_object
-from rnnverify.candidates.protocol import Candidate, candidate
+from rnnverify.candidates.protocol import Candidate, Function, name_of
 from rnnverify.support import checks
 
 # Each names a function that builds the candidate, so that only its own libraries are loaded.
@@ -23,6 +24,33 @@ BUILT_IN = {
 _BUILT: dict[str, Candidate] = {}
 
 
+def candidate(function: Function | str | None = None, /, *, name: str | None = None, **declared: Any) -> Any:
+    """Declare what a function supports (see `Declaration`). Use it as a decorator, or call it.
+
+    Given a candidate or its name, it adds to what that one has declared.
+    """
+    own_name = None if name is None else checks.instance("name", name, str, "text")
+
+    def wrap(function: Function | str) -> Candidate:
+        if isinstance(function, Candidate | str):
+            found = as_candidate(function)
+            return replace(
+                found, declaration=found.declaration.updated(**declared), name=own_name or found.name
+            )
+        if isinstance(function, type):
+            raise TypeError(
+                f"a candidate must be a function of (case, inputs); got the class {function.__name__}. "
+                "Give an instance, or use rnnverify.torch_like for a class like torch.nn.LSTM"
+            )
+        if not callable(function):
+            raise TypeError(
+                f"a candidate must be a function of (case, inputs); got {type(function).__name__}"
+            )
+        return Candidate(function, Declaration(**declared), own_name or name_of(function))
+
+    return wrap if function is None else wrap(function)
+
+
 def as_candidate(value: Any) -> Candidate:
     """A candidate from itself, a plain function, a built-in name, or "module:object"."""
     if isinstance(value, Candidate):
@@ -31,7 +59,10 @@ def as_candidate(value: Any) -> Candidate:
         if ":" in value:
             return _imported(value)
         return _built_in(checks.choice("a candidate that is not module:object", value, BUILT_IN))
-    return candidate()(value)
+    plain = candidate()(value)
+    plain.origin.held = value
+    plain.origin.modules = (getattr(value, "__module__", ""), *plain.origin.modules)
+    return plain
 
 
 def is_built_in(subject: Candidate) -> bool:
@@ -40,9 +71,9 @@ def is_built_in(subject: Candidate) -> bool:
 
 def _built_in(name: str) -> Candidate:
     if name not in _BUILT:
-        _BUILT[name] = resolve_name(BUILT_IN[name])()
+        _BUILT[name] = resolve_name(BUILT_IN[name])().found_at(name)
     return _BUILT[name]
 
 
 def _imported(name: str) -> Candidate:
-    return replace(as_candidate(load_object("candidate", name)), name=name)
+    return replace(as_candidate(load_object("candidate", name)), name=name).found_at(name)

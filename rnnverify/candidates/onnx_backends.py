@@ -1,141 +1,23 @@
-"""Cases as ONNX nodes, and ONNX runtimes as candidates."""
+"""ONNX runtimes as candidates."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
-from rnnverify.candidates.protocol import Candidate, Unsupported
-from rnnverify.cases.case import Case, as_case
+from rnnverify.candidates.onnx_nodes import ANY_NODE, onnx_node
+from rnnverify.candidates.protocol import Candidate, Unsupported, name_of
+from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
-from rnnverify.layouts import to_onnx
-from rnnverify.network import VARIANTS
-from rnnverify.onnx import schema
-from rnnverify.onnx.attributes import write_attributes
 from rnnverify.support import checks
-from rnnverify.support.arrays import to_numpy
 
-# The first opsets with the layout attribute and with bfloat16.
-_OPSET, _BFLOAT16_OPSET = 14, 22
-_ANY_NODE: dict[str, Any] = {
-    "layouts": schema.LAYOUTS,
-    "empty_sequences": True,
-    "dropout": False,
-    "states_5d": False,
-    "variants": tuple(name for name in VARIANTS if name != "proj_size"),
-    "forward_only": True,
-    "convention": "standard",
-    "weights": "onnx",
-}
-_EXPRESSIBLE = Declaration(**_ANY_NODE)
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    """A case as an ONNX node. `inputs` and `outputs` are positional, with "" for each one left out;
-    `tensors` holds the inputs' arrays by name."""
-
-    case: Case
-    op_type: str
-    attributes: dict[str, Any]
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    tensors: dict[str, np.ndarray]
-
-    def feeds(self, constant_weights: bool = True) -> dict[str, np.ndarray]:
-        """The inputs of `model(constant_weights)`, in its order."""
-        return {
-            name: self.tensors[name]
-            for name in self.inputs
-            if name and not (constant_weights and name in schema.WEIGHTS)
-        }
-
-    def model(self, constant_weights: bool = True) -> Any:
-        """An `onnx.ModelProto` of this node alone. Its weights are initializers, or else graph inputs."""
-        onnx = checks.import_extra("onnx", "onnx")
-        helper, feeds = onnx.helper, self.feeds(constant_weights)
-
-        def declared(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
-            return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
-
-        graph = helper.make_graph(
-            [helper.make_node(self.op_type, self.inputs, self.outputs, **self.attributes)],
-            "rnnverify",
-            [declared(name, array.dtype, array.shape) for name, array in feeds.items()],
-            [declared(name, self.tensors["X"].dtype, self._shape(name)) for name in self.outputs if name],
-        )
-        opset = _BFLOAT16_OPSET if self.case.dtype == "bfloat16" else _OPSET
-        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
-        for name, array in self.tensors.items():  # Last, because each helper above would copy them.
-            if name not in feeds:
-                model.graph.initializer.add().CopyFrom(onnx.numpy_helper.from_array(array, name))
-        return model
-
-    def result(self, outputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """What a candidate returns, from the named outputs in order, or from Y, Y_h and Y_c by name."""
-        names = [name for name in self.outputs if name]
-        if not isinstance(outputs, Mapping):
-            if len(outputs) != len(names):
-                raise ValueError(f"outputs must be the {len(names)} arrays {names}; got {len(outputs)}")
-            outputs = dict(zip(names, outputs, strict=True))
-        result = {}
-        for name in (name for name in names if name in outputs):
-            array, ours = to_numpy(name, outputs[name]), schema.OUTPUTS[name]
-            if array.shape != self._shape(name):
-                raise ValueError(f"{name} must have shape {self._shape(name)}; got {array.shape}")
-            axes = schema.y_axes if name == "Y" else schema.state_axes
-            result[ours] = array.transpose(axes(self.case.layout)).reshape(self.case.shape(ours))
-        return result
-
-    def _shape(self, name: str) -> tuple[int, ...]:
-        case = self.case
-        return schema.tensor_shape(name, case.network, case.steps, case.batch, case.layout)
-
-
-def onnx_node(case: Case, inputs: Inputs) -> Node:
-    """The node that a case stands for, as the case wrote it. Raises `Unsupported` if ONNX has none."""
-    case = as_case(case)
-    checks.instance("inputs", inputs, Inputs, "an rnnverify.Inputs")
-    if reason := _EXPRESSIBLE.refusal(case):
-        raise Unsupported(f"an ONNX node cannot express {reason}")
-    network, op_type = case.network, schema.op_type_of(case.network)
-    operator = schema.OPERATORS[op_type]
-    try:
-        attributes = write_attributes(network, case.layout, case.listed_activations)
-    except ValueError as error:
-        raise Unsupported(str(error)) from error
-    if case.dtype == "float64":
-        _require_float32_attributes(attributes)
-
-    tensors = {"X": inputs.x, **(inputs.w if isinstance(inputs.w, Mapping) else to_onnx(network, inputs.w))}
-    if case.lengths is not None:
-        tensors["sequence_lens"] = np.array(case.lengths, np.int32)
-    for name, ours in schema.STATES.items():
-        if (state := getattr(inputs, ours)) is not None:
-            tensors[name] = state.transpose(schema.state_axes(case.layout))
-
-    names = _positional(operator.inputs, tensors.__contains__) + ("",) * case.placeholders
-    if len(names) > len(operator.inputs):
-        raise Unsupported(f"{op_type} has no room for {case.placeholders} placeholders after these inputs")
-    outputs = _positional(operator.outputs, lambda name: case.has(schema.OUTPUTS[name]))
-    return Node(case, op_type, attributes, names, outputs, tensors)
-
-
-def _positional(names: tuple[str, ...], is_present: Callable[[str], bool]) -> tuple[str, ...]:
-    last = max(index for index, name in enumerate(names) if is_present(name))
-    return tuple(name if is_present(name) else "" for name in names[: last + 1])
-
-
-def _require_float32_attributes(attributes: dict[str, Any]) -> None:
-    """ONNX stores them in float32, and that rounding would fail a correct float64 kernel."""
-    for name in ("clip", "activation_alpha", "activation_beta"):
-        values = np.array(attributes.get(name, ()), np.float64)
-        if (values != values.astype(np.float32)).any():
-            raise Unsupported(f"an ONNX node cannot hold {name}={attributes[name]} to float64's precision")
+# A function of a ModelProto and its feeds that returns the outputs in order.
+Runtime = Callable[[Any, dict[str, np.ndarray]], Sequence[Any]]
+_CPU_PROVIDER = "CPUExecutionProvider"
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
 
 
 def onnx_backend(
@@ -146,43 +28,99 @@ def onnx_backend(
     name: str | None = None,
     **declared: Any,
 ) -> Candidate:
-    """A candidate from anything with the `prepare(model, device).run(inputs)` of `onnx.backend.base`.
+    """A candidate from a function of a model and its feeds, or from anything with the
+    `prepare(model, device).run(inputs)` of `onnx.backend.base`.
 
     It is taken to support every ONNX option, in float32, by the standard convention; `declared` changes
     that (see `Declaration`).
     """
-    if not callable(getattr(module, "prepare", None)):
-        raise TypeError(f"module must be an ONNX backend, which has a function prepare; got {module!r}")
+    declaration = Declaration(**ANY_NODE | declared)
+    if callable(getattr(module, "prepare", None)):
+        name = name or getattr(module, "__name__", type(module).__name__)
+        return Candidate(
+            _on_nodes(_through(module, device), declaration, constant_weights), declaration, name, device
+        )
+    if not callable(module) or isinstance(module, type):
+        raise TypeError(
+            f"module must be an ONNX backend, which has a function prepare, or a function of (model, feeds); "
+            f"got {module!r}"
+        )
+    if device != "CPU":
+        raise ValueError(f"device is for a backend module, since a function chooses its own; got {device!r}")
+    return Candidate(_on_nodes(module, declaration, constant_weights), declaration, name or name_of(module))
 
+
+def _on_nodes(
+    runtime: Runtime, declaration: Declaration, constant_weights: bool
+) -> Callable[[Case, Inputs], Any]:
     def run(case: Case, inputs: Inputs) -> dict[str, np.ndarray]:
         node = onnx_node(case, inputs)
-        prepared = module.prepare(node.model(constant_weights), device)
-        return node.result(prepared.run(list(node.feeds(constant_weights).values())))
+        result = node.result(runtime(node.model(constant_weights), node.feeds(constant_weights)))
+        # A node's states have the type of X, whatever the runtime keeps them in.
+        as_declared = {
+            name: DTYPES[declaration.type_of(case, name)]
+            for name, a in result.items()
+            if a.dtype == inputs.x.dtype
+        }
+        return result | {name: result[name].astype(dtype, copy=False) for name, dtype in as_declared.items()}
 
-    name = name or getattr(module, "__name__", type(module).__name__)
-    return Candidate(run, Declaration(**_ANY_NODE | declared), name, device)
+    return run
+
+
+def _through(backend: Any, device: str) -> Runtime:
+    def run(model: Any, feeds: dict[str, np.ndarray]) -> Sequence[Any]:
+        if hasattr(backend, "supports_device") and backend.supports_device(device) is False:
+            raise Unsupported(f"the backend has no device {device}")
+        # onnxruntime's backend ignores the device: it takes whichever of its providers will run.
+        is_onnxruntime = str(getattr(backend.prepare, "__module__", "")).startswith("onnxruntime.")
+        prepared = backend.prepare(
+            _session(model.SerializeToString(), device) if is_onnxruntime else model, device
+        )
+        return prepared.run(list(feeds.values()))
+
+    return run
 
 
 def onnxruntime() -> Candidate:
     """onnxruntime's CPU kernels, on one thread."""
-    runtime = checks.import_extra("onnxruntime", "onnx")
+    version = checks.import_extra("onnxruntime", "onnx").__version__
     checks.import_extra("onnx", "onnx")
-
-    def run(case: Case, inputs: Inputs) -> dict[str, np.ndarray]:
-        if reason := declaration.refusal(case):
-            raise Unsupported(f"onnxruntime's CPU kernels do not take {reason}")
-        node = onnx_node(case, inputs)
-        return node.result(_session(runtime, node.model().SerializeToString()).run(None, node.feeds()))
-
-    declaration = replace(
-        _EXPRESSIBLE, dtypes=("float32", "float16"), layouts="seq_major", convention="onnxruntime"
+    declared = {"dtypes": ("float32", "float16"), "layouts": "seq_major", "convention": "onnxruntime"}
+    declaration = Declaration(**ANY_NODE | declared)
+    on_nodes = _on_nodes(
+        lambda model, feeds: _session(model.SerializeToString(), "CPU").run(None, feeds), declaration, True
     )
-    return Candidate(run, declaration, "onnxruntime", f"{runtime.__version__}, CPU")
+
+    def run(case: Case, inputs: Inputs) -> Any:
+        if reason := declaration.capabilities.refusal(case):
+            raise Unsupported(f"onnxruntime's CPU kernels do not take {reason}")
+        return on_nodes(case, inputs)
+
+    return Candidate(run, declaration, "onnxruntime", f"{version}, CPU")
 
 
-@lru_cache(maxsize=1)  # Repeated calls share a session, so that state left in it shows.
-def _session(runtime: ModuleType, model: bytes) -> Any:
+@lru_cache(maxsize=1)  # Calls with the same model share a session, so that state left in it shows.
+def _session(model: bytes, device: str) -> Any:
+    """The node runs on this device, or is unsupported."""
+    runtime = checks.import_extra("onnxruntime", "onnx")
+    kind, _, index = device.upper().partition(":")
+    known = {"CPU": (_CPU_PROVIDER,), "CUDA": _GPU_PROVIDERS[:1], "GPU": _GPU_PROVIDERS}.get(kind, ())
+    provider = next((name for name in known if name in runtime.get_available_providers()), None)
+    if provider is None:
+        raise Unsupported(f"this onnxruntime has no provider for device {device}")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # Errors are raised as well as logged.
-    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(provider != _CPU_PROVIDER)))
+    try:
+        session = runtime.InferenceSession(
+            model, options, providers=[(provider, {"device_id": index} if index else {})]
+        )
+    except Exception as error:
+        if "fallback" not in str(error).lower():
+            raise
+        raise Unsupported(f"{provider} does not run this node, or cannot start") from None
+    if session.get_providers()[0] != provider:
+        raise Unsupported(f"{provider} cannot start, so the node would run on {session.get_providers()[0]}")
+    session.disable_fallback()
+    return session

@@ -1,20 +1,21 @@
 """PyTorch's recurrent modules, and anything shaped like them, as candidates."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
-from rnnverify.candidates.protocol import Candidate
+from rnnverify.candidates.protocol import Candidate, name_of
 from rnnverify.cases.case import Case
 from rnnverify.cells import CELLS
 from rnnverify.support import checks
 
 Factory = Callable[..., Any]
 _CLASSES = {"relu": "RNN", "tanh": "RNN", "lstm": "LSTM", "gru": "GRU"}
-# What the modules' interface cannot express. Their dropout exists, but does not show its masks.
-_NEVER = {"dropout": False, "skip_input": False, "empty_sequences": False, "states_5d": False}
+# What the modules' interface cannot express.
+_NEVER = {"skip_input": False, "empty_sequences": False, "states_5d": False}
 
 
 def torch_like(
@@ -34,28 +35,27 @@ def torch_like(
     if fixed:
         raise ValueError(f"torch_like cannot declare {', '.join(fixed)}: use rv.candidate for that")
     accepts = declared.pop("accepts", None) or (lambda case: True)
-    declared = {"variants": (), "convention": "standard"} | declared | _NEVER | {"weights": "torch"}
-    declaration = Declaration(
-        **declared,
-        cells=tuple(factories),
-        accepts=lambda case: _torch_accepts(case) and accepts(case),
-    )
-    if not set(declaration.variants or ()) <= {"proj_size"}:
-        raise ValueError(f"torch_like has only the variant proj_size; got {declaration.variants}")
+    drops = not declared.get("forward_only") and all(map(_takes_dropout, factories.values()))
+    declared = {"variants": (), "convention": "standard", "dropout": drops} | declared | _NEVER
+    declared |= {"weights": "torch", "cells": tuple(factories)}
+    declaration = Declaration(**declared, accepts=lambda case: _torch_accepts(case) and accepts(case))
+    if not set(variants := declaration.capabilities.variants or ()) <= {"proj_size"}:
+        raise ValueError(f"torch_like has only the variant proj_size; got {variants}")
     try:
         device = torch.device(device)
     except RuntimeError as error:
         raise ValueError(f"device must be one that torch knows; got {device!r}") from error
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError(f"{name or 'device cuda'} needs a GPU, and torch {torch.__version__} finds none")
-    first = next(iter(factories.values()))
-    named = first if hasattr(first, "__qualname__") else type(first)
-    return Candidate(
-        ModuleCall(factories, device, declaration),
-        declaration,
-        name or f"{named.__module__}:{named.__qualname__}",
-        _detail(device, declaration.tf32),
-    )
+    call = ModuleCall(factories, device, declaration)
+    detail = _detail(device, declaration.arithmetic.tf32)
+    name = name or name_of(next(iter(factories.values())))
+    return Candidate(call, declaration, name, detail, run_related=call.related)
+
+
+def _takes_dropout(factory: Factory) -> bool:
+    parameters = inspect.signature(factory).parameters.values()
+    return any(each.name == "dropout" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def cpu() -> Candidate:
@@ -91,7 +91,7 @@ def _stock(name: str, device: str, **declared: Any) -> Candidate:
 
 
 def _factories(factory: Any, cells: Any) -> dict[str, Factory]:
-    wanted = Declaration(cells=cells).cells
+    wanted = Declaration(cells=cells).capabilities.cells
     if isinstance(factory, Mapping):
         given = {checks.choice("cell", cell, CELLS): make for cell, make in factory.items()}
         factories = {cell: make for cell, make in given.items() if wanted is None or cell in wanted}
@@ -105,7 +105,10 @@ def _factories(factory: Any, cells: Any) -> dict[str, Factory]:
 
 
 def _torch_accepts(case: Case) -> bool:
-    return case.sequences.rows > 0 and case.network.proj_size < case.network.hidden_size
+    """Of several dropout masks, the results show only the last."""
+    network = case.network
+    shows_masks = not case.has_dropout or network.num_layers == 2
+    return any(case.sequence_lengths) and network.proj_size < network.hidden_size and shows_masks
 
 
 def _detail(device: Any, tf32: bool) -> str:

@@ -1,31 +1,75 @@
-"""Cases from axes: the full product, or a covering array. Invalid combinations are never generated."""
+"""The axes of a stock cell's case, whose strings look like `lstm-i7-h40-l2-bi-f16-batch_major-len6.3.1`."""
 
-import itertools
-import math
-import operator
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING
 from numbers import Integral
-from types import NoneType
 from typing import Any
 
+from rnnverify import network
 from rnnverify.activations import Activation
-from rnnverify.arithmetic import dtype_name
-from rnnverify.cases.case import DEFAULTS, NETWORK_FIELDS, Case
-from rnnverify.cases.covering import Rule, covering_rows, require_coverable
-from rnnverify.cases.lengths import KINDS, make_lengths
-from rnnverify.cases.strings import MAX_BATCH
-from rnnverify.cells import CELLS
-from rnnverify.support import checks, memory
+from rnnverify.cases import common
+from rnnverify.cases.axis import (
+    Axis,
+    AxisTable,
+    Prefixed,
+    flag,
+    one_of,
+    optional,
+    read_real,
+    whole,
+    write_real,
+)
+from rnnverify.cases.lengths import KINDS, MAX_BATCH, read_lengths
+from rnnverify.cells import STATES
+from rnnverify.conventions import CONVENTIONS
+from rnnverify.engine.passes import BACKWARD_WEIGHTS, PASSES
+from rnnverify.layouts.sequences import LAYOUTS, checked_lengths
+from rnnverify.support import checks
 
-# Each is True when the state, and its gradient, take part.
-STATES = ("hx", "cx", "hy", "cy")
-AXES = (*NETWORK_FIELDS, *(field.name for field in fields(Case)[1:]), *STATES)
-_DEFAULT_SIZES = {"input_size": 3, "hidden_size": 4}
-AXIS_DEFAULTS = DEFAULTS | dict.fromkeys(STATES, True) | _DEFAULT_SIZES
-_DEFAULT_BATCH, _DEFAULT_STEPS = 3, 5
-_BYTES_PER_CASE = 1200
+INPUTS = ("x", "w", *(state.initial for state in STATES), "dy", *(f"d{state.final}" for state in STATES))
+DATA = ("normal", "saturating", "final", "long_memory", "swing", "large_x", "zero_frames", "nan", "miopen")
+_MAY_BE_ABSENT = ("hx", "cx", "y", "hy", "cy", "dhy", "dcy", "dhx", "dcx")
+
+
+def _of_network(name: str, spelling: Any, **more: Any) -> Axis:
+    """The network says what is valid. For a flag, `spelling` is the word of what is not the default."""
+    default = network.DEFAULTS.get(name, MISSING)
+    spelling = {not default: spelling} if isinstance(spelling, str) else spelling
+    rules = tuple(rule for rule in network.RULES if rule[0][0] == name)
+    return Axis(name, network.check_of(name), spelling, default, rules=rules, **more)
+
+
+def _as_words(values: Collection[str]) -> dict[Any, str]:
+    return {value: value for value in values}
+
+
+def _write_activations(activations: tuple[Activation, ...]) -> str:
+    return "+".join(
+        "_".join([one.name.lower(), *(write_real(v) for v in (one.alpha, one.beta) if v is not None)])
+        for one in activations
+    )
+
+
+def _read_activations(text: str) -> tuple[Activation, ...]:
+    items = (item.split("_", 2) for item in text.split("+"))
+    return tuple(Activation(kind, *map(read_real, parameters)) for kind, *parameters in items)
+
+
+def _checked_absent(name: str, value: Any) -> tuple[str, ...]:
+    value = () if value is None else value
+    if not isinstance(value, Collection) or isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a collection of names; got {value!r}")
+    names = {
+        checks.choice(name, item, _MAY_BE_ABSENT) for item in ([value] if isinstance(value, str) else value)
+    }
+    return tuple(item for item in _MAY_BE_ABSENT if item in names - {f"d{other}" for other in names})
+
+
+def _checked_lengths(name: str, value: Any) -> Any:
+    """In a grid, lengths may also be the name of a kind."""
+    if isinstance(value, str):
+        return None if (kind := checks.choice(name, value, ("none", *KINDS))) == "none" else kind
+    return None if value is None else checked_lengths(value)
 
 
 def _lengths_fit_batch(lengths: Any, batch: int | None) -> bool:
@@ -48,184 +92,76 @@ def _lengths_fit_layout(lengths: Any, layout: str) -> bool:
     )
 
 
-def _activations_fit(activations: Any, cell: str, bidirectional: bool) -> bool:
-    roles = len(CELLS[cell].activations)
-    return activations is None or len(activations) in (roles, roles * (1 + bidirectional))
+def _is_used(value: Any) -> str:
+    return "yes" if value else "no"
 
 
-_RULES: tuple[Rule, ...] = (
-    (("skip_input", "input_size", "hidden_size"), lambda skip, inputs, units: not skip or inputs == units),
-    (("reverse", "bidirectional"), lambda reverse, both: not (reverse and both)),
-    (("lengths", "batch"), _lengths_fit_batch),
-    (("lengths", "steps"), _lengths_fit_steps),
-    (("lengths", "layout"), _lengths_fit_layout),
-    (("activations", "cell", "bidirectional"), _activations_fit),
-    (("linear_before_reset", "cell"), lambda linear, cell: linear or cell == "gru"),
-    *(((name, "cell"), lambda given, cell: given or cell == "lstm") for name in ("cx", "cy")),
-    *(
-        ((name, "cell"), lambda used, cell: not used or cell == "lstm")
-        for name in ("peepholes", "input_forget", "proj_size")
+# The cell, type, layout and convention never shrink: a candidate that declares nothing may know no others.
+AXES = AxisTable(
+    _of_network("cell", {}, shrinks=False),
+    _of_network("input_size", Prefixed("i"), is_size=True, shrinks=False),
+    _of_network("hidden_size", Prefixed("h"), is_size=True, shrinks=False),
+    _of_network("proj_size", Prefixed("proj"), words=_is_used),
+    _of_network("num_layers", Prefixed("l"), is_size=True),
+    _of_network("bidirectional", "bi"),
+    _of_network("reverse", "reverse"),
+    _of_network("bias", "nobias", shrinks=False),
+    _of_network("skip_input", "skip"),
+    _of_network("dropout", Prefixed("drop", read_real, write_real), words=_is_used),
+    _of_network("dropout_seed", Prefixed("dropseed"), words=None),
+    _of_network("dropout_states", Prefixed("dropstates"), words=None, shrinks=False),
+    _of_network("peepholes", "peepholes"),
+    _of_network("input_forget", "input_forget"),
+    _of_network("linear_before_reset", "reset_first"),
+    _of_network("clip", Prefixed("clip", read_real, write_real), words=_is_used),
+    _of_network(
+        "activations",
+        Prefixed("act_", _read_activations, _write_activations),
+        words=_is_used,
+        item=str | Activation,
     ),
+    Axis("listed_activations", optional(whole(0, 12)), Prefixed("listed"), None, words=None),
+    Axis("placeholders", whole(0, 5), Prefixed("placeholders"), 0, words=None),
+    _of_network("convention", _as_words(CONVENTIONS), shrinks=False),
+    common.DTYPE,
+    Axis("layout", one_of(LAYOUTS), _as_words(LAYOUTS), "seq_major", shrinks=False),
+    Axis("batch", optional(whole(0, MAX_BATCH)), Prefixed("b"), None, is_size=True, shrinks=False),
+    Axis("steps", optional(whole(0)), Prefixed("t"), None, is_size=True, shrinks=False),
+    Axis(
+        "lengths",
+        _checked_lengths,
+        Prefixed("len", read_lengths),
+        None,
+        words=None,
+        shrinks=False,
+        item=Integral,
+        rules=(
+            (("lengths", "batch"), _lengths_fit_batch),
+            (("lengths", "steps"), _lengths_fit_steps),
+            (("lengths", "layout"), _lengths_fit_layout),
+        ),
+    ),
+    flag("training", "inference", True, words=None, shrinks=False),
+    Axis("passes", one_of(PASSES), _as_words(list(PASSES)[:-1]), BACKWARD_WEIGHTS, words=None, shrinks=False),
+    Axis(
+        "absent",
+        _checked_absent,
+        Prefixed("no_", lambda text: tuple(text.split("+")), "+".join),
+        (),
+        words=None,
+        item=str,
+    ),
+    flag("states_5d", "5d"),
+    Axis("algorithm", whole(0, 2), Prefixed("algo"), 0, words=None),
+    Axis("data", one_of(DATA), _as_words(DATA[1:]) | {"miopen": "miopen_data"}, "normal"),
+    Axis("zeros", optional(one_of(INPUTS)), {name: f"zero_{name}" for name in INPUTS}, None),
+    common.GRADIENT_SCALE,
+    common.strided_axis(name for name in INPUTS if name != "w"),
+    flag("nan_padding", "nan_padding"),
+    common.CALLS,
+    common.EARLIER,
+    common.SEED,
 )
-
-
-def axis_values(name: str, given: Any) -> tuple[Any, ...]:
-    """The checked values of an axis, from one value or several."""
-    name = checks.choice("axis", name, AXES)
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    memory.require_host(f"axis {name}", _BYTES_PER_CASE * operator.length_hint(given))
-    values = list(given) if several else [given]
-    item: Any = {"lengths": Integral, "activations": str | Activation, "absent": str}.get(name)
-    if several and item and all(isinstance(value, item) for value in values):
-        values = [values]  # These axes' values are lists themselves.
-    if not values:
-        raise ValueError(f"axis {name} needs at least one value; got {given!r}")
-    return tuple(dict.fromkeys(_checked_value(name, value) for value in values))
-
-
-def _checked_value(name: str, value: Any) -> Any:
-    if name in STATES or isinstance(AXIS_DEFAULTS.get(name), bool):
-        return checks.flag(name, value)
-    if name == "dtype":
-        return dtype_name(value)
-    if name == "lengths" and isinstance(value, str):
-        kind = checks.choice("lengths", value, ("none", *KINDS))
-        return None if kind == "none" else kind
-    if name in ("activations", "absent"):
-        if isinstance(value, list | tuple | set):
-            return tuple(value)
-        if not isinstance(value, str if name == "absent" else NoneType):
-            raise TypeError(f"{name} must be a list of names; got {value!r}")
-        return value
-    if name == "batch" and value is not None:
-        return checks.integer(name, value, 0, MAX_BATCH)
-    sample = Case.from_fields({"cell": "lstm", "input_size": 1, "hidden_size": 1, "convention": "migraphx"}
-        | ({} if name == "lengths" and value is not None else {"steps": 1}) | {name: value})  # fmt: skip
-    return value if value is None else getattr(sample.network if name in NETWORK_FIELDS else sample, name)
-
-
-@dataclass(frozen=True)
-class Axes:
-    """`strength` is how many axes at a time have all their combinations covered; None is the full product.
-
-    Each type gets the whole array. `rules` are further (axis names, predicate) that every case satisfies.
-    """
-
-    values: Mapping[str, tuple[Any, ...]]
-    strength: int | None = None
-    rules: tuple[Rule, ...] = ()
-
-    @staticmethod
-    def of(strength: int | None = None, rules: tuple[Rule, ...] = (), /, **axes: Any) -> "Axes":
-        values = {checks.choice("axis", name, AXES): axis_values(name, given) for name, given in axes.items()}
-        if "cell" not in values:
-            raise ValueError("a grid needs the axis cell")
-        return Axes(values, None if strength is None else checks.integer("strength", strength, 1, 6), rules)
-
-    def get(self, name: str) -> tuple[Any, ...]:
-        return self.values[name] if name in self.values else (AXIS_DEFAULTS[name],)
-
-    def replace(self, changes: Mapping[str, tuple[Any, ...]]) -> "Axes":
-        return Axes({**self.values, **changes}, self.strength, self.rules)
-
-    def cases(self) -> list[Case]:
-        if not all(self.values.values()):
-            return []
-        values = {name: options for name, options in self.values.items() if name != "dtype"}
-        self._require_room([len(options) for options in values.values() if len(options) > 1])
-        seeds = values.pop("seed", ()) if self.strength is None else ()
-        rows = _rows(tuple(values.items()), self.strength, _RULES + self.rules)
-        cases = [
-            _case(dict(zip(values, row, strict=True)), dtype) for dtype in self.get("dtype") for row in rows
-        ]
-        return [case.replace(seed=seed) for case in cases for seed in seeds] if seeds else cases
-
-    def _require_room(self, sizes: list[int]) -> None:
-        """From the sizes of the axes alone: even applying the rules could take hours."""
-        if self.strength is not None and len(sizes) > self.strength:
-            require_coverable(sizes, self.strength)
-        count = len(self.get("dtype")) * math.prod(sorted(sizes, reverse=True)[: self.strength])
-        lists = len(self.get("steps")) * sum(lengths is not None for lengths in self.get("lengths"))
-        lengths = lists * sum(filter(None, self.get("batch")))
-        memory.require_host(f"a grid of {count:,} cases", count * _BYTES_PER_CASE + 8 * lengths)
-
-
-@lru_cache(maxsize=16)
-def _rows(axes: tuple[tuple[str, tuple], ...], strength: int | None, rules: tuple[Rule, ...]) -> list[tuple]:
-    values = _possible_values({name: (value,) for name, value in AXIS_DEFAULTS.items()} | dict(axes), rules)
-    if not all(values.values()):
-        return []
-    varied = [name for name, _ in axes if len(values[name]) > 1]
-    binding = [rule for rule in rules if not all(itertools.starmap(rule[1], _tuples(values, rule[0])))]
-    fixed = {name: options[0] for name, options in values.items()}
-    if strength is not None and len(varied) > strength:
-        rows: Iterable[dict[str, Any]] = covering_rows(values, varied, strength, binding)
-    else:
-        rows = (dict(zip(varied, row, strict=True)) for row in _tuples(values, varied))
-    return [
-        tuple(row[name] for name, _ in axes)
-        for row in (fixed | row for row in rows)
-        if all(holds(*(row[name] for name in names)) for names, holds in binding)
-    ]
-
-
-def _tuples(values: Mapping[str, tuple], names: Iterable[str]) -> Iterable[tuple]:
-    return itertools.product(*(values[name] for name in names))
-
-
-def _possible_values(values: dict[str, tuple], rules: tuple[Rule, ...]) -> dict[str, tuple]:
-    """Without the values that some rule allows in no combination."""
-    while True:
-        before = dict(values)
-        for names, holds in rules:
-            allowed = [row for row in _tuples(values, names) if holds(*row)]
-            for index, name in enumerate(names):
-                used = {row[index] for row in allowed}
-                values[name] = tuple(value for value in values[name] if value in used)
-        if values == before:
-            return values
-
-
-def _case(row: dict[str, Any], dtype: str) -> Case:
-    row = _DEFAULT_SIZES | row
-    absent = row.pop("absent", ())
-    row["absent"] = [
-        *([absent] if isinstance(absent, str) else absent),
-        *(n for n in STATES if not row.pop(n, True)),
-    ]
-    lengths = row.get("lengths")
-    if isinstance(lengths, tuple):  # As in MIOpen's tests, a short list is extended with zeros.
-        row["lengths"] = lengths + (0,) * ((row.get("batch") or 0) - len(lengths))
-    else:
-        row = {"batch": _DEFAULT_BATCH, "steps": _DEFAULT_STEPS} | {
-            k: v for k, v in row.items() if v is not None
-        }
-        if lengths:
-            row["lengths"] = make_lengths(lengths, row["batch"], row["steps"], row.get("layout") == "packed")
-    return Case.from_fields(row | {"dtype": dtype})
-
-
-def product(**axes: Any) -> list[Case]:
-    """Every valid combination. An axis is a field of `Network` or `Case`, or hx, cx, hy or cy, with one value
-    or a list of them; `lengths` also takes the kinds of `make_lengths`."""
-    return _own_cases(Axes.of(None, **axes))
-
-
-def covering(strength: int = 3, **axes: Any) -> list[Case]:
-    """Few cases that hold every valid combination of any `strength` axes, in each type."""
-    return _own_cases(Axes.of(checks.integer("strength", strength, 1, 6), **axes))
-
-
-def _own_cases(axes: Axes) -> list[Case]:
-    """A value that was asked for must not drop out unseen. A cell without c has no use for cx and cy."""
-    cases = list(dict.fromkeys(axes.cases()))
-    asked = {name: axes.get(name) for name in ("cell", *AXIS_DEFAULTS)} | dict.fromkeys(("cx", "cy"), (True,))
-    for names, holds in _RULES:
-        allowed = [row for row in _tuples(asked, names) if holds(*row)]
-        for index, name in enumerate(names):
-            if lost := set(asked[name]) - {row[index] for row in allowed}:
-                others = " and ".join(f"{other} {asked[other]!r:.60}" for other in names if other != name)
-                raise ValueError(f"no valid case has {name}={min(lost, key=repr)!r} with {others}")
-    if not cases:
-        raise ValueError(f"no valid case has {dict(axes.values)!r:.200}")
-    return cases
+# Grids have an axis for each state, which is True when the state and its gradient take part.
+STATE_FLAGS = (*(state.initial for state in STATES), *(state.final for state in STATES))
+GRID_AXES = AxisTable(*AXES.values(), *(flag(name, f"without_{name}", True) for name in STATE_FLAGS))

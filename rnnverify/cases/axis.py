@@ -1,5 +1,6 @@
 """An axis is one way in which cases differ. Its definition says all that the rest of the package needs."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,6 +15,8 @@ from rnnverify.support import checks
 Check = Callable[[str, Any], Any]
 # Axes, and a condition on their values that every case meets.
 Rule = tuple[tuple[str, ...], Callable[..., bool]]
+
+_TYPED_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
 def read_whole(text: str) -> int:
@@ -84,6 +87,16 @@ class Axis:
     def spell(self, value: Any) -> str:
         spelling = self.spelling
         return spelling.prefix + spelling.write(value) if isinstance(spelling, Prefixed) else spelling[value]
+
+    def read(self, text: str) -> Any:
+        """A value as it is typed on a command line, still to be checked."""
+        text = text.lower()
+        if text in _TYPED_WORDS:
+            return _TYPED_WORDS[text]
+        for read in (*([self.spelling.read] if isinstance(self.spelling, Prefixed) else []), int, float):
+            with contextlib.suppress(ValueError):
+                return read(text)
+        return text
 
     def values(self, given: Any) -> tuple[Any, ...]:
         """The checked values, from one or from several."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from covertable.main import Controller
 
+from rnnverify.cases.axis import Rule
 from rnnverify.support.memory import TooLarge
 
-Rule = tuple[tuple[str, ...], Callable[..., bool]]
 _MAX_COMBINATIONS = 500_000
 _MAX_VISITS = 10**9
 

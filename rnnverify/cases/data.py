@@ -1,23 +1,28 @@
-"""A case's inputs. They come from integer arithmetic and correctly rounded operations alone, so they are
-the same on every platform and with every NumPy. Stored cases depend on that: never change the numbers."""
+"""A case's inputs. Stored cases depend on the numbers: a kind of data never changes, and a new one gets a
+word."""
 
-import hashlib
 import math
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rnnverify.arithmetic import DTYPES, epsilon
-from rnnverify.cases.case import Case
+from rnnverify.arithmetic import FORMATS, epsilon, stored_as
+from rnnverify.cases.drawing import draw
+from rnnverify.cases.fields import CaseFields
+from rnnverify.cases.views import POISON, kind_of_view
+from rnnverify.cells import STATE_OF
+from rnnverify.cells.description import CELL_STATE, GATE
 from rnnverify.layouts import weight_layout
 from rnnverify.network import Network
 from rnnverify.support import memory
-from rnnverify.support.compiling import host_entry
 
-# Plainly wrong if read, yet finite in float16 after a product: a kernel that masks computes 0 * poison.
-POISON = 300.0
+Arrays = dict[str, np.ndarray]
 _SATURATING_BIAS = 100.0
+# Past float16's range, where the type has room for it.
+LARGE_X, _LARGE_X_IN_FLOAT16 = 2.0**17, 2.0**6
+_LOG_2 = 0.6875
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,70 +44,29 @@ class Inputs:
         return replace(self, **changes)
 
 
-INPUTS = tuple(field.name for field in fields(Inputs))
-
-
-def given_inputs(case: Case) -> tuple[str, ...]:
-    return tuple(name for name in INPUTS if case.has(name) and (case.has_backward or name[0] != "d"))
-
-
-def _fill(values: np.ndarray, key: np.uint64, bell: bool) -> None:
-    """splitmix64, as uniform numbers in [-1, 1) or as a sum of four with mean 0 and variance 1."""
-    for index in range(values.size):
-        bits = key + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        signed = np.int64(bits ^ (bits >> np.uint64(31)))
-        if bell:
-            total = (
-                (signed & 0xFFFF)
-                + (signed >> 16 & 0xFFFF)
-                + (signed >> 32 & 0xFFFF)
-                + (signed >> 48 & 0xFFFF)
-            )
-            values[index] = (total - 131070.5) * (math.sqrt(3.0) / 65536)
-        else:
-            values[index] = (signed >> 11) * 2.0**-52
-
-
-def _draw(case: Case, name: str, identity: str, bell: bool) -> np.ndarray:
-    key = int.from_bytes(hashlib.blake2b(f"{identity} {name}".encode(), digest_size=8).digest(), "little")
-    values = np.empty(case.shape(name))
-    host_entry(_fill)(values.reshape(-1), np.uint64(key), bell)
-    return values
-
-
-def make_inputs(case: Case, **own: np.ndarray) -> Inputs:
+def make_inputs(case: CaseFields, **own: np.ndarray) -> Inputs:
     """`own` are arrays to take as they are, which saves drawing them."""
-    network, dtype = case.network, DTYPES[case.dtype]
-    names = [name for name in given_inputs(case) if name not in own or case.data != "normal"]
+    network, sequences = case.network, case.sequences
+    names = [name for name in case.given if name not in own or case.data != "normal"]
     memory.require_host("the data of this case", 3 * 8 * sum(math.prod(case.shape(name)) for name in names))
     sizes = (network.input_size, network.hidden_size, network.num_layers, network.directions, case.batch)
-    identity = f"{network.cell} {sizes} {case.steps} {case.sequences.rows} {case.seed}"
-    arrays = {name: _draw(case, name, identity, name != "w" and case.data != "miopen") for name in names}
-    if case.data == "miopen":
-        least = epsilon(case.dtype)
-        for name, values in arrays.items():
-            values[...] = (
-                values / math.sqrt(network.hidden_size)
-                if name == "w"
-                else least + (values + 1) * (0.1 - least) / 2
-            )
-    elif "w" in arrays:
+    identity = f"{network.cell} {sizes} {case.steps} {sequences.rows} {case.seed}"
+    is_bell = case.data != "miopen"
+    arrays = {name: draw(case.shape(name), f"{identity} {name}", is_bell and name != "w") for name in names}
+    if "w" in arrays and is_bell:
         _scale_weights(network, arrays["w"])
-    if case.data == "saturating":
-        _saturate(network, arrays)
-    if case.data == "final" and ("dhy" in arrays or "dcy" in arrays):
-        arrays["dy"][...] = 0
-    if case.sequences.has_padding:
-        for name in {"x", "dy"} & arrays.keys():
-            arrays[name][case.sequences.padding] = np.nan if case.nan_padding else POISON
-    return Inputs(**{name: _stored(values, dtype) for name, values in arrays.items()} | own)
-
-
-def _stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    # Through float32, which is how every library reaches the half types.
-    return values if dtype.itemsize == 8 else values.astype(np.float32).astype(dtype, copy=False)
+    broadcast = {name for name in names if name != "w" and kind_of_view(case.strided, name) == "broadcast"}
+    for name in broadcast:
+        _repeat_first(case, name, arrays[name])
+    _KINDS[case.data](case, arrays)
+    for name, values in arrays.items():
+        if name == case.zeros:
+            values[...] = 0
+        if name[0] == "d" and case.gradient_scale != 1:
+            values *= case.gradient_scale
+        if name in ("x", "dy") and name not in broadcast and sequences.has_padding:
+            values[sequences.padding] = np.nan if case.nan_padding else POISON
+    return Inputs(**{name: stored_as(values, case.dtype) for name, values in arrays.items()} | own)
 
 
 def _scale_weights(network: Network, w: np.ndarray) -> None:
@@ -111,40 +75,142 @@ def _scale_weights(network: Network, w: np.ndarray) -> None:
         values = w[section.offset : section.offset + section.size]
         if len(section.shape) == 3:
             values *= 0.5
-            if network.cell == "relu":  # Keeps most units alive.
+            if not network.kind.is_bounded:  # Keeps most units alive.
                 values += 0.125
         else:
             values *= math.sqrt((1 if kind == "recurrent_matrix" else 2) / section.shape[-1])
 
 
-def _saturate(network: Network, arrays: dict[str, np.ndarray]) -> None:
-    views, units = weight_layout(network).views(arrays["w"]), network.hidden_size
-    arrays["x"] *= 8 if network.cell == "relu" else 4
-    if "cx" in arrays:
-        arrays["cx"] *= 10
-        arrays["cx"][:, :, 0] = 30
-    if network.cell == "relu":
-        if units > 1:  # A dead unit, whose pre-activation is exactly 0.
-            for view in views.values():
-                view[:, :, 0] = 0
-            if network.skip_input:
-                arrays["x"][..., 0] = 0
-        return
-    # (gate, unit, sign). With few units, only gates that let a signal through are pinned.
-    pinned = {
-        "tanh": [(0, 0, 1), (0, -1, -1)],
-        "lstm": [(0, 0, 1), (1, 0, 1), (3, 0, 1), (2, -1, -1)],
-        "gru": [(1, 0, 1), (2, 1, 1), (0, -1, -1)],
-    }
+def _repeat_first(case: CaseFields, name: str, values: np.ndarray) -> None:
+    """As `expand` gives x or a state to a whole batch, and as the gradient of a sum is one number."""
+    if values.size:
+        batch_axis = int(name in STATE_OF or case.layout == "seq_major")
+        values[...] = values.flat[0] if name[0] == "d" else values.take([0], batch_axis)
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    """A view whose first axis `row_places` indexes."""
+    return array.reshape(-1, array.shape[-1])
+
+
+def _miopen(case: CaseFields, arrays: Arrays) -> None:
+    least = epsilon(case.dtype)
+    for name, values in arrays.items():
+        if name == "w":
+            values /= math.sqrt(case.network.hidden_size)
+        else:
+            values[...] = least + (values + 1) * (0.1 - least) / 2
+
+
+def _saturating(case: CaseFields, arrays: Arrays) -> None:
+    network = case.network
+    cell, views, units = network.kind, weight_layout(network).views(arrays["w"]), network.hidden_size
+    arrays["x"] *= 4 if cell.is_bounded else 8
+    if (far := arrays.get(CELL_STATE.initial)) is not None:
+        far *= 10
+        far[:, :, 0] = 30
+    if not cell.is_bounded and units > 1:  # A dead unit, whose pre-activation is exactly 0.
+        for view in views.values():
+            view[:, :, 0] = 0
+        if network.skip_input:
+            arrays["x"][..., 0] = 0
     for layer in range(network.num_layers if network.bias else 0):
-        for gate, unit, sign in pinned[network.cell]:
-            if units > 2 or (sign > 0 and gate < 2 and network.gates > 1):
-                views["input_bias", layer][:, gate, unit] = sign * _SATURATING_BIAS
+        for pin in (pin for pin in cell.pins if units >= pin.least_units):
+            views["input_bias", layer][:, cell.gates.index(pin.gate), pin.unit] = pin.sign * _SATURATING_BIAS
 
 
-def with_gaps(array: np.ndarray) -> np.ndarray:
-    """An equal array that is contiguous along no axis, its first two axes swapped in memory."""
-    swapped = array.swapaxes(0, 1)
-    view = np.full((*swapped.shape[:-1], 2 * swapped.shape[-1] + 1), POISON, array.dtype)[..., 1::2]
-    view[...] = swapped
-    return view.swapaxes(0, 1)
+def _final(case: CaseFields, arrays: Arrays) -> None:
+    """The loss is on the final states alone."""
+    if any(f"d{state.final}" in arrays for state in case.network.kind.states):
+        arrays["dy"][...] = 0
+
+
+def _set_bias(case: CaseFields, arrays: Arrays, gate: str, values: Any) -> None:
+    """A network without biases gets one in its first layer, from a last input that is always 1."""
+    network = case.network
+    views, index = weight_layout(network).views(arrays["w"]), network.kind.gates.index(gate)
+    for layer in range(network.num_layers if network.bias else 0):
+        views["input_bias", layer][:, index] = values
+    if not network.bias and network.layer_input_size(0) > 1:
+        arrays["x"][..., -1] = 1
+        views["input_matrix", 0][:, index, :, -1] = values
+
+
+def _remember(case: CaseFields, arrays: Arrays, spare_bits: int) -> None:
+    """Units remember for about the case's steps, or as long as the type can tell a gate from 1."""
+    network = case.network
+    longest = min(max(case.steps, 8).bit_length(), FORMATS[case.dtype].fraction_bits - spare_bits)
+    powers = longest - np.arange(network.hidden_size) % 3
+    for gate, share in network.kind.remembering.items():
+        _set_bias(case, arrays, gate, share * _LOG_2 * powers)
+    leak = 1 / (1 << powers)
+    for (kind, _), view in weight_layout(network).views(arrays["w"]).items():
+        if network.kind.remembering:
+            # Feedback through a long memory would be chaotic.
+            view *= leak[:, None] if kind == "recurrent_matrix" else leak if kind == "peephole" else 1
+        elif kind == "recurrent_matrix":
+            view[...] = np.diag(1 - leak)
+        else:
+            view *= np.sqrt(leak)[:, None] if kind == "input_matrix" else leak
+
+
+def _long_memory(case: CaseFields, arrays: Arrays) -> None:
+    _remember(case, arrays, spare_bits=3)
+
+
+def _swing(case: CaseFields, arrays: Arrays) -> None:
+    """From zero states, the first input drives what a unit remembers up for a third of the steps, then
+    down."""
+    network, sequences = case.network, case.sequences
+    cell = network.kind
+    _remember(case, arrays, spare_bits=2)
+    for gate in (gate for gate, share in cell.remembering.items() if share < 0):
+        _set_bias(case, arrays, gate, 3)
+    if network.layer_input_size(0):
+        driven = next((index for index, role in enumerate(cell.roles) if role != GATE), 0)
+        matrix = weight_layout(network).views(arrays["w"])["input_matrix", 0]
+        matrix[:, driven, :, 0] = np.where(np.arange(network.hidden_size) % 2, -2, 2)
+    rising = 3 * sequences.row_steps < sequences.sorted_lengths[sequences.row_ranks]
+    _rows(arrays["x"])[sequences.row_places, 0] = np.where(rising, 1, -1)
+    for state in (state for state in cell.states if state.initial in arrays):
+        arrays[state.initial][...] = 0
+
+
+def _large_x(case: CaseFields, arrays: Arrays) -> None:
+    """Features that nobody normalized, with weights that have learned to be small. One unit's have not."""
+    network = case.network
+    if network.skip_input:
+        arrays["x"] *= 8
+        return
+    scale = LARGE_X if FORMATS[case.dtype].holds(LARGE_X) else _LARGE_X_IN_FLOAT16
+    saturates = network.kind.is_bounded and network.activations is None and network.hidden_size > 2
+    arrays["x"] *= scale
+    weight_layout(network).views(arrays["w"])["input_matrix", 0][:, :, int(saturates) :] /= scale
+
+
+def _zero_frames(case: CaseFields, arrays: Arrays) -> None:
+    """Silence: some frames of each sequence, first and last ones among them, and the whole of one step."""
+    sequences = case.sequences
+    for shift, name in enumerate(name for name in ("x", "dy") if name in arrays):
+        silent = (sequences.row_steps + sequences.row_sequences + shift) % 4 == 0
+        _rows(arrays[name])[sequences.row_places[silent | (sequences.row_steps == 2 + shift)]] = 0
+
+
+def _nan(case: CaseFields, arrays: Arrays) -> None:
+    """In the middle of a sequence that has neighbours."""
+    sequences, alive = case.sequences, np.flatnonzero(case.sequence_lengths)
+    rows = np.flatnonzero(sequences.row_sequences == alive[(len(alive) - 1) // 2])
+    _rows(arrays["x"])[sequences.row_places[rows[len(rows) // 2]], 0] = np.nan
+
+
+_KINDS: dict[str, Callable[[CaseFields, Arrays], None]] = {
+    "normal": lambda case, arrays: None,
+    "saturating": _saturating,
+    "final": _final,
+    "long_memory": _long_memory,
+    "swing": _swing,
+    "large_x": _large_x,
+    "zero_frames": _zero_frames,
+    "nan": _nan,
+    "miopen": _miopen,
+}

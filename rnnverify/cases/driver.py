@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnverify.cases.case import Case
 from rnnverify.cases.driver_flags import FLAGS, TYPE_SUFFIXES, Invocation, read_invocation
-from rnnverify.cases.strings import MAX_BATCH
+from rnnverify.cases.lengths import MAX_BATCH
 from rnnverify.cells import CELLS
 from rnnverify.layouts import LAYOUTS
 from rnnverify.network import Network

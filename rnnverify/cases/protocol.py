@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, Self
 
 from rnnverify.cases.axis import AxisTable
+from rnnverify.support import memory
 
 Changes = dict[str, Any]
+# The candidate's results, the reference, a twin and the twins' errors, all in float64.
+_BYTES_PER_ELEMENT = 7 * 8
 
 
 class Arrays(Protocol):
@@ -74,6 +77,10 @@ class BaseCase(ABC):
     def ways_to_shrink(self) -> list[Callable[[Self], Iterator[Changes]]]:
         """Each gives changes that make a case smaller in one respect, the boldest first."""
 
+    def require_room(self) -> None:
+        """Raises `TooLarge` unless the host has the memory for a verdict."""
+        memory.require_host(f"checking {self!s:.200}", _BYTES_PER_ELEMENT * self.elements)
+
     def sizes(self) -> dict[str, int]:
         return {name: value for name, value in self.values().items() if self.axes[name].is_size}
 
@@ -89,10 +96,6 @@ class BaseCase(ABC):
     def direction_name(self, direction: int) -> str:
         """Empty where there is nothing to tell apart."""
         return ""
-
-    def driver_line(self) -> str | None:
-        """Another program's command that runs the same shapes."""
-        return None
 
 
 def sizes_below(size: int, least: int = 1) -> list[int]:

@@ -1,9 +1,10 @@
-"""The axes of the grids that come with the package. A grid is the cases of one or more `Axes`."""
+"""The grids that are fixed lists of parts."""
 
 from typing import Any
 
 from rnnverify.arithmetic import DTYPES
-from rnnverify.cases.axes import STATES, Axes
+from rnnverify.cases.axes import STATE_FLAGS
+from rnnverify.cases.combining import Part
 from rnnverify.layouts import LAYOUTS
 
 BOTH = (False, True)
@@ -18,42 +19,20 @@ _STRUCTURE = {
     "layout": LAYOUTS,
     "dtype": tuple(DTYPES),
 }
-_OPTIONS = {"skip_input": BOTH, "dropout": (0.0, 0.25), **dict.fromkeys(STATES, _ON_FIRST)}
+_OPTIONS = {"skip_input": BOTH, "dropout": (0.0, 0.25), **dict.fromkeys(STATE_FLAGS, _ON_FIRST)}
 
 
-def smoke() -> list[Axes]:
+def smoke() -> list[Part]:
     sizes = {"input_size": (3, 5), "hidden_size": (5, 8), "batch": 4, "steps": 6, "num_layers": (1, 2)}
-    return [Axes.of(2, (), **_STRUCTURE, **_OPTIONS, **sizes, lengths=[None, "ragged", "unsorted", "zero"])]
+    return [Part.of(2, (), **_STRUCTURE, **_OPTIONS, **sizes, lengths=[None, "ragged", "unsorted", "zero"])]
 
 
-def standard() -> list[Axes]:
-    widths = (7, 16, 21, 1)
-    return [
-        Axes.of(
-            3,
-            (),
-            **_STRUCTURE,
-            **_OPTIONS,
-            num_layers=(2, 3, 1),
-            input_size=widths,
-            hidden_size=widths,
-            batch=(3, 8, 1),
-            steps=(5, 12, 1),
-            lengths=["ragged", None, "unsorted", "zero", "short"],
-            data=("normal", "saturating", "final"),
-            strided=BOTH,
-            calls=(1, 3),
-        ),
-        Axes.of(2, (), **_STRUCTURE, num_layers=2, hx=BOTH, batch=3, steps=2, lengths="empty"),
-    ]
-
-
-def sizes() -> list[Axes]:
+def sizes() -> list[Part]:
     """Libraries pick kernels by size class, so hidden size and batch cross all classes, ragged or not."""
     common = {"dtype": tuple(DTYPES), "cell": _CELLS, "bidirectional": _ON_FIRST, "lengths": [None, "ragged"]}
 
-    def part(strength: int, **axes: Any) -> Axes:
-        return Axes.of(strength, (), **common | axes)
+    def part(strength: int, **axes: Any) -> Part:
+        return Part.of(strength, (), **common | axes)
 
     classes = {
         "hidden_size": (1, 2, 8, 13, 16, 24, 31, 32, 33, 40, 48, 64, 65, 80, 96, 128),
@@ -88,7 +67,7 @@ def sizes() -> list[Axes]:
     ]
 
 
-def large() -> list[Axes]:
+def large() -> list[Part]:
     shapes = [  # input, hidden, layers, bidirectional, batch, steps, lengths, dropout
         (64, 64, 2, False, 16, 100, None, 0.0),
         (128, 128, 2, True, 32, 100, "ragged", 0.25),
@@ -108,14 +87,14 @@ def large() -> list[Axes]:
         "lengths",
         "dropout",
     )
-    return [Axes.of(None, (), cell=_CELLS, **dict(zip(names, shape, strict=True))) for shape in shapes]
+    return [Part.of(None, (), cell=_CELLS, **dict(zip(names, shape, strict=True))) for shape in shapes]
 
 
-def miopen() -> list[Axes]:
+def miopen() -> list[Part]:
     """MIOpen's rnn_seq_api and lstm_multi_stream, with the valid combinations that it filters out."""
     common = {"cell": "lstm", "num_layers": 3, "convention": "miopen", "data": "miopen", "states_5d": BOTH}
     common |= {"cx": BOTH, "cy": BOTH}
-    seq_api = Axes.of(
+    seq_api = Part.of(
         None,
         (),
         **common,
@@ -130,7 +109,7 @@ def miopen() -> list[Axes]:
         steps=15,
         lengths=[(1, 15, 14, 15, 14, 1), (1, 0, 3, 4, 2, 0), (1, 2, 3, 4), (4, 3, 2, 1), (4, 4, 4, 4), (1,)],
     )
-    multi_stream = Axes.of(
+    multi_stream = Part.of(
         None,
         (),
         **common,

@@ -60,7 +60,8 @@ class Cell:
         (buffer, variant) takes the place of a buffer's where the network has that variant.
     rewrites_buffers: as in MIOpen, its backward passes overwrite what they read.
     is_bounded: its outputs stay between -1 and 1.
-    keeping_gate: the gate whose value near 1 keeps the state.
+    remembering: how each gate's bias follows the logarithm of the steps for which a unit is to remember.
+        A cell with no such gate remembers through its recurrent matrix.
     passing: the sign of each gate's input at which a step forgets its state and puts out about 1.
     """
 
@@ -77,7 +78,7 @@ class Cell:
     rewrites_buffers: bool = False
     is_bounded: bool = True
     pins: tuple[Pin, ...] = ()
-    keeping_gate: str | None = None
+    remembering: Mapping[str, float] = field(default_factory=dict)
     passing: tuple[int, ...]
 
     def places_in(self, library: str) -> list[int]:

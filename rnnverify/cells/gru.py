@@ -15,6 +15,6 @@ GRU = Cell(
     stages={"reserve": (*"zr", "recurrent_term", "n", "hidden"), "workspace": ("hidden", *"nzr")},
     rewrites_buffers=True,
     pins=(Pin("r", 0, 1, least_units=1), Pin("n", 1, 1), Pin("z", -1, -1)),
-    keeping_gate="z",
+    remembering={"z": 1},
     passing=(-1, 1, 1),
 )

@@ -34,6 +34,6 @@ LSTM = Cell(
         "workspace": ("projected", "hidden", "o", "cell", *"ifg"),
     },
     pins=(Pin("i", 0, 1, least_units=1), Pin("f", 0, 1, least_units=1), Pin("g", 0, 1), Pin("o", -1, -1)),
-    keeping_gate="f",
+    remembering={"f": 1, "i": -0.5},
     passing=(1, -1, 1, 1),
 )

@@ -3,27 +3,26 @@
 import re
 import signal
 import time
+from datetime import date
 from typing import Any
 
 import click
 
 import rnnverify
 from rnnverify.candidates.lookup import BUILT_IN, as_candidate
-from rnnverify.cases import footprint
 from rnnverify.cases.grids import GRIDS
-from rnnverify.cli.options import finish, report_options, rule_options
+from rnnverify.cli.options import chosen_rule, finish, report_files, report_options, rule_options, set_option
 from rnnverify.cli.progress import showing_progress
 from rnnverify.report import terminal
-from rnnverify.report.defaults import MAX_INCONCLUSIVE, TIMEOUT
+from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED, TIMEOUT
 from rnnverify.report.known import read_known_failures
-from rnnverify.report.writing import ReportFiles
 from rnnverify.support import checks
 from rnnverify.support.text import printable
 from rnnverify.sweep import machine
-from rnnverify.sweep.rounds import Sweep
-from rnnverify.sweep.selection import Selection
+from rnnverify.sweep.jobs import WorkerSettings
+from rnnverify.sweep.selection import OPTIONS, Selection
 from rnnverify.sweep.shards import Shard, plan_digest
-from rnnverify.verdict.verify import verify_many
+from rnnverify.sweep.sweeping import Sweep
 
 _MAX_WORKERS = 1024
 _HELP = f"""Check a candidate over a grid of cases.
@@ -50,6 +49,11 @@ The options that choose cases may be repeated. Exit status: 0 if green, 1 if not
     "--dtype", "dtypes", metavar="TYPE", multiple=True, help="float64, float32, float16, bfloat16 or all."
 )
 @click.option("--seed", "seeds", metavar="N", multiple=True, help="Draw the data from this seed.")
+@set_option
+@click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first failure.")
+@click.option(
+    "--explore", metavar="SECONDS", default=0.0, help="After the grid, go on with random cases for this long."
+)
 @click.option("--shard", metavar="I/N", default="1/1", help="Only part I of N. Join the parts with merge.")
 @click.option(
     "-n",
@@ -76,45 +80,69 @@ The options that choose cases may be repeated. Exit status: 0 if green, 1 if not
     show_default=True,
     help="The share of the cases, from 0 to 1, that may be inconclusive.",
 )
+@click.option(
+    "--max-unsupported",
+    metavar="SHARE",
+    default=MAX_UNSUPPORTED,
+    show_default=True,
+    help="The share of the cases that the candidate may refuse at run time.",
+)
 @report_options
 def command(name: str | None, **options: Any) -> None:
     started = time.monotonic()
     shard = Shard.parse(options["shard"])
     workers = _workers(options["workers"], options["tx"])
-    limits = {key: options[key] for key in ("rule", "rtol", "atol")}
+    rule = chosen_rule(options)
+    explore = checks.real("--explore", options["explore"], 0)
     timeout = checks.real("--timeout", options["timeout"], 0)
-    max_inconclusive = checks.real("--max-inconclusive", options["max_inconclusive"], 0, 1)
+    shares = {
+        key: checks.real(f"--{key.replace('_', '-')}", options[key], 0, 1)
+        for key in ("max_inconclusive", "max_unsupported")
+    }
     known = read_known_failures(options["known_failures"])
-    files = ReportFiles(
-        (options["known_failures"],), **{key: options[key] for key in ("json", "html", "junit")}
-    )
-    selection = Selection.parse(*(options[key] for key in ("grids", "cases", "cells", "dtypes", "seeds")))
+    files = report_files(options, options["known_failures"])
+    selection = Selection.parse(*(options[key] for key in OPTIONS))
 
     name = _own_engine() if name is None else name
     candidate = as_candidate(name)
-    list(verify_many(candidate, [], **limits))  # Refuses limits that do not go together.
     every_case, left_out = selection.fitted("standard", candidate)
     if not every_case:
         why = f": {candidate.name} leaves out {', '.join(dict.fromkeys(left_out))}" if left_out else ""
         raise ValueError(f"these options choose no case{why}")
     cases = shard.of(every_case)
     if cases and not options["tx"]:  # Other machines may have more memory.
-        footprint.require_room(max(cases, key=footprint.elements))
+        max(cases, key=lambda case: case.elements).require_room()
     detail = f" ({candidate.detail})" if candidate.detail else ""
     click.echo(printable(f"Checking {terminal.cases(len(cases))} on {candidate.name}{detail}"), err=True)
 
+    # Each night and each shard gets other random cases.
+    further = (
+        selection.random_cases(candidate, f"{selection.seeds or date.today()} {shard.number}")
+        if explore
+        else ()
+    )
     # A cancelled CI job keeps its results.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with showing_progress(len(cases)) as progress:
-            run = Sweep(name, candidate, cases, limits, timeout, workers, progress).run(
+            sweep = Sweep(
+                WorkerSettings(name, rule, timeout),
+                candidate,
+                cases,
+                workers,
+                progress,
+                options["exitfirst"],
+                further,
+                explore,
+            )
+            run = sweep.run(
                 started,
                 left_out=left_out,
                 known=known,
-                max_inconclusive=max_inconclusive,
+                **shares,
                 shard=shard.number,
                 shards=shard.total,
-                plan=plan_digest([candidate.name, limits, *every_case]),
+                plan=plan_digest([candidate.name, rule, *every_case]),
             )
     finally:
         signal.signal(signal.SIGTERM, handler)

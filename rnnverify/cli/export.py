@@ -5,16 +5,19 @@ from typing import Any
 
 import click
 
+from rnnverify.candidates.capabilities import FEATURES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cli.declaring import declaration_options, declared, storage_option
+from rnnverify.cli.options import set_option
 from rnnverify.exchange import export
 from rnnverify.report import terminal
 from rnnverify.support import checks
 from rnnverify.support.text import printable
-from rnnverify.sweep.selection import Selection, listed
+from rnnverify.sweep.selection import OPTIONS, Selection, listed
 
-_FEATURES = ("bidirectional", "ragged", "empty_sequences", "dropout", "skip_input", "states_5d")
+# Files have no strides, and are judged once.
+_ONE_PLAIN_CALL = {"strided": False, "calls": 1, "earlier": None}
 
 
 @click.command("export", short_help="Write cases as files, for a kernel that Python cannot call.")
@@ -27,9 +30,10 @@ _FEATURES = ("bidirectional", "ragged", "empty_sequences", "dropout", "skip_inpu
 @click.option(
     "--layout", "layouts", metavar="NAME", multiple=True, help="Only packed, seq_major or batch_major."
 )
+@set_option
 @click.option("--max-layers", type=int, metavar="N", help="At most this many layers.")
 @click.option(
-    "--with", "has", metavar="FEATURE", multiple=True, help=f"The kernel has: {', '.join(_FEATURES)}."
+    "--with", "has", metavar="FEATURE", multiple=True, help=f"The kernel has: {', '.join(FEATURES)}."
 )
 @click.option("--without", "lacks", metavar="FEATURE", multiple=True, help="The kernel lacks one of those.")
 @declaration_options
@@ -42,7 +46,7 @@ def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
     and inputs/NAME.bin, and writes results/NAME.bin. Then `rnnverify compare FOLDER` judges them.
     """
     has, lacks = (
-        {checks.choice("a feature", name, _FEATURES) for name in listed(options[key])}
+        {checks.choice("a feature", name, FEATURES) for name in listed(options[key])}
         for key in ("has", "lacks")
     )
     if has & lacks:
@@ -54,8 +58,12 @@ def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
         **features,
         **declared(options),
     )
-    selection = Selection.parse(*(options[key] for key in ("grids", "cases", "cells", "dtypes", "seeds")))
-    cases, left_out = selection.fitted("smoke", Candidate(lambda case, inputs: {}, declaration))
+    selection = Selection.parse(*(options[key] for key in OPTIONS))
+    cases, left_out = selection.fitted(
+        "smoke",
+        Candidate(lambda case, inputs: {}, declaration),
+        **(_ONE_PLAIN_CALL if "standard" in selection.grids else {}),
+    )
     single = len(cases) == len(selection.cases) == 1
     export(
         folder,

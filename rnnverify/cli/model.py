@@ -1,19 +1,22 @@
 """`rnnverify model`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases.strings import MAX_BATCH
-from rnnverify.cli.options import finish, report_options, rule_options
+from rnnverify.cases.lengths import MAX_BATCH
+from rnnverify.cli.declaring import arithmetic_options, declared_arithmetic
+from rnnverify.cli.options import chosen_rule, finish, report_files, report_options, rule_options
 from rnnverify.report.run import Run
-from rnnverify.report.writing import ReportFiles
 from rnnverify.support import checks
 from rnnverify.support.memory import TooLarge
 from rnnverify.support.text import printable
-from rnnverify.verdict.findings import Report
+from rnnverify.verdict.limits.rules import Rule
+from rnnverify.verdict.report import Report
 from rnnverify.verdict.verify import verify
 
 # These need the onnx extra, which `rnnverify --help` must not.
@@ -32,11 +35,12 @@ _SIZE: dict[str, Any] = {"type": click.IntRange(1, MAX_BATCH), "metavar": "N"}
 @click.option("--node", "names", metavar="NAME", multiple=True, help="Check only this node. May be repeated.")
 @click.option("--batch", help="The batch size, in place of the model's.", **_SIZE)
 @click.option("--steps", help="The number of steps, in place of the model's.", **_SIZE)
+@arithmetic_options
 @rule_options
 @report_options
 def command(
     path: str, candidate: str, names: tuple[str, ...], batch: int | None, steps: int | None,
-    rule: str, rtol: float | None, atol: float | None, **paths: str | None,
+    **options: Any,
 ) -> None:  # fmt: skip
     """Check a candidate on each RNN, GRU and LSTM node of an ONNX model, with the model's own weights.
 
@@ -44,15 +48,16 @@ def command(
     """
     from rnnverify.onnx.models import recurrent_nodes
 
-    files = ReportFiles((path,), **paths)
+    files = report_files(options, path)
     nodes = _chosen(recurrent_nodes(path), names)
-    subject = as_candidate(candidate)
+    subject, rule = as_candidate(candidate), chosen_rule(options)
+    subject = replace(subject, declaration=subject.declaration.updated(**declared_arithmetic(options)))
     # Every node is read first, so that a damaged file gives one line and nothing else.
     plans = [_plan(node, subject, batch, steps) for node in nodes]
 
     reports, unchecked = [], 0
     for node, plan in zip(nodes, plans, strict=True):
-        outcome = plan if isinstance(plan, str) else _check(subject, plan, rule=rule, rtol=rtol, atol=atol)
+        outcome = plan if isinstance(plan, str) else _check(subject, plan, rule)
         if isinstance(outcome, Report):
             reports.append(outcome)
             status, text = outcome.status, "  ".join(filter(None, [str(outcome.case), outcome.reason]))
@@ -64,7 +69,7 @@ def command(
         click.echo(f"{'repeat':<13}add --node NAME to check one node alone")
     click.echo()
     troubles = (f"{unchecked} of {len(nodes)} nodes could not be checked",) if unchecked else ()
-    finish(Run(reports=tuple(reports), troubles=troubles, max_inconclusive=1.0), files)
+    finish(Run(reports=tuple(reports), troubles=troubles, max_inconclusive=1.0, max_unsupported=1.0), files)
 
 
 def _chosen(nodes: list["ModelNode"], names: tuple[str, ...]) -> list["ModelNode"]:
@@ -77,14 +82,17 @@ def _plan(node: "ModelNode", candidate: Candidate, batch: int | None, steps: int
     """The node's case, or why it has none."""
     from rnnverify.cases.model_cases import Uncheckable, node_case
 
+    declaration = checks.instance(
+        "the candidate's declaration", candidate.declaration, Declaration, "that of a stock cell"
+    )
     try:
-        return node_case(node, candidate.declaration.convention or "standard", batch=batch, steps=steps)
+        return node_case(node, declaration.interface.convention or "standard", batch=batch, steps=steps)
     except Uncheckable as reason:
         return str(reason)
 
 
-def _check(candidate: Candidate, plan: "NodeCase", **limits: Any) -> Report | str:
+def _check(candidate: Candidate, plan: "NodeCase", rule: Rule) -> Report | str:
     try:
-        return verify(candidate, plan.case, inputs=plan.inputs(), **limits)
+        return verify(candidate, plan.case, inputs=plan.inputs(), rule=rule)
     except TooLarge as reason:
         return str(reason)

@@ -8,6 +8,7 @@ import click
 from rnnverify.report import terminal
 from rnnverify.report.run import Run
 from rnnverify.report.writing import ReportFiles
+from rnnverify.verdict.limits.rules import RULES, Rule
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -25,7 +26,7 @@ def together(*options: Decorator) -> Decorator:
 rule_options = together(
     click.option(
         "--rule",
-        type=click.Choice(["calibrated", "miopen", "allclose"], case_sensitive=False),
+        type=click.Choice(RULES, case_sensitive=False),
         default="calibrated",
         show_default=True,
         help="How the limits are set.",
@@ -39,6 +40,24 @@ report_options = together(
     click.option("--html", metavar="FILE", help="Write a self-contained page."),
     click.option("--junit", metavar="FILE", help="Write JUnit XML."),
 )
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    metavar="AXIS=VALUES",
+    multiple=True,
+    help="Only these values of an axis, such as hidden_size=128,256 or hx=false.",
+)
+
+
+def chosen_rule(options: dict[str, Any]) -> Rule:
+    return Rule(options["rule"], options["rtol"], options["atol"])
+
+
+def report_files(options: dict[str, Any], *inputs: Any) -> ReportFiles:
+    """`inputs` are paths that no report may overwrite."""
+    return ReportFiles(inputs, **{key: options[key] for key in ("json", "html", "junit")})
 
 
 def finish(run: Run, files: ReportFiles) -> NoReturn:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from rnnverify.candidates.declaration import Declaration
-from rnnverify.cases import footprint
-from rnnverify.cases.case import Case, as_case, as_cases
+from rnnverify.cases.case import Case
+from rnnverify.cases.parsing import as_case, as_cases
 from rnnverify.cpu.emulator import dropout_mask
 from rnnverify.exchange.manifest import NAME, STORAGES, CaseManifest, GridManifest
 from rnnverify.exchange.tensors import npz_bytes, raw_bytes
+from rnnverify.references.stock.reference import expected
 from rnnverify.support import checks, memory
 from rnnverify.support.files import require_writable, write_whole
-from rnnverify.verdict.reference import expected
 
 
 def export(
@@ -34,8 +34,8 @@ def export(
     declaration = checks.instance("declaration", declaration or Declaration(), Declaration, "a Declaration")
     cases = as_case(cases) if isinstance(cases, str) else cases
     storage = checks.choice("storage", storage, STORAGES)
-    if declaration.weights != "flat":
-        raise ValueError(f"files hold flat weights; got weights={declaration.weights!r}")
+    if declaration.interface.weights != "flat":
+        raise ValueError(f"files hold flat weights; got weights={declaration.interface.weights!r}")
     listed = [as_declared(case, declaration) for case in as_cases(cases)]
     if not listed:
         raise ValueError("there is no case to export")
@@ -56,7 +56,7 @@ def export(
 def as_declared(case: Case, declaration: Declaration) -> Case:
     """The case under the kernel's convention, and only as far as the kernel goes. Its data stays the same."""
     case = declaration.applied_to(case)
-    if declaration.forward_only and case.has_backward:
+    if declaration.capabilities.forward_only and isinstance(case, Case) and case.has_backward:
         case = case.replace(passes="forward")
     if reason := declaration.refusal(case):
         raise ValueError(f"the declarations rule out {case}: they leave out {reason}")
@@ -69,7 +69,7 @@ def _claim(folder: Path, manifests: list[CaseManifest]) -> None:
         raise ValueError(f"{folder} must be a new or empty folder")
     needed = 0
     for manifest in manifests:
-        footprint.require_room(manifest.case)
+        manifest.case.require_room()
         needed += sum(
             spec.nbytes for part in ("inputs", "expected") for spec in manifest.specs(part).values()
         )
@@ -81,7 +81,7 @@ def _write_case(folder: Path, manifest: CaseManifest) -> None:
     folder.mkdir(exist_ok=True)
     for part in ("inputs", "expected", "results") if manifest.storage == "raw" else ():
         (folder / part).mkdir()
-    inputs = manifest.case.inputs()
+    inputs = manifest.inputs()
     parts = {"inputs": manifest.stored_inputs(inputs), "expected": _expected(manifest, inputs)}
     for part, arrays in parts.items():
         if manifest.storage == "npz":
@@ -95,7 +95,7 @@ def _write_case(folder: Path, manifest: CaseManifest) -> None:
 
 
 def _expected(manifest: CaseManifest, inputs: Any) -> dict[str, np.ndarray]:
-    case, padding = manifest.case, manifest.declaration.padding
+    case, padding = manifest.case, manifest.declaration.interface.padding
     values = dict(expected(case, inputs, buffers=manifest.buffers))
     if case.has_dropout:
         values["dropout_mask"] = dropout_mask(case.network, case.sequences.rows)

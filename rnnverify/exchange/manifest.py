@@ -9,9 +9,8 @@ import numpy as np
 
 from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
-from rnnverify.cases import footprint
 from rnnverify.cases.case import Case
-from rnnverify.cases.data import Inputs, given_inputs
+from rnnverify.cases.data import Inputs
 from rnnverify.exchange.tensors import Spec
 from rnnverify.layouts import reorder_gates, reserve_size, workspace_size
 from rnnverify.layouts.buffers import dropout_shape
@@ -39,8 +38,14 @@ class CaseManifest:
         """The arrays of the inputs, of the expected values, or that the results may have."""
         case, rows = self.case, self.case.sequences.rows
         dtype = DTYPES["float64" if part == "expected" else case.dtype]
-        names = given_inputs(case) if part == "inputs" else self.declaration.owed(case)
-        specs = {name: Spec(dtype, case.shape(name)) for name in names}
+        names = case.given if part == "inputs" else self.declaration.capabilities.owed(case)
+        specs = {
+            name: Spec(
+                dtype if part == "expected" else DTYPES[self.declaration.type_of(case, name)],
+                case.shape(name),
+            )
+            for name in names
+        }
         if part == "results" or (part == "expected" and self.buffers):
             if case.training:
                 specs["reserve"] = Spec(dtype, (reserve_size(case.network, rows, dtype),))
@@ -58,7 +63,10 @@ class CaseManifest:
         return f"{part}.npz" if self.storage == "npz" else f"{part}/{self.key(part, name)}.bin"
 
     def in_declared_order(self, w: np.ndarray) -> np.ndarray:
-        return reorder_gates(self.case.network, w, *self.declaration.gate_orders(self.case.network))
+        return reorder_gates(self.case.network, w, *self.declaration.interface.gate_orders(self.case.network))
+
+    def inputs(self) -> Inputs:
+        return self.declaration.prepared(self.case, self.case.inputs())
 
     def stored_inputs(self, inputs: Inputs) -> dict[str, np.ndarray]:
         return inputs.arrays() | {"w": self.in_declared_order(inputs.w)}
@@ -81,12 +89,12 @@ class CaseManifest:
         return values | {"lengths": list(case.sequence_lengths)}
 
     def record(self) -> dict[str, Any]:
-        declared = {
-            field.name: getattr(self.declaration, field.name)
-            for field in fields(Declaration)
-            if getattr(self.declaration, field.name) != field.default and field.name != "accepts"
+        record = {
+            "format": CASE_FORMAT,
+            "version": VERSION,
+            "case": str(self.case),
+            "declared": self.declaration.stated(),
         }
-        record = {"format": CASE_FORMAT, "version": VERSION, "case": str(self.case), "declared": declared}
         record |= {"storage": self.storage, "buffers": self.buffers, "parameters": self.parameters()}
         return record | self.tables()
 
@@ -145,8 +153,8 @@ def _table(record: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _case_manifest(folder: Path, record: dict[str, Any]) -> CaseManifest:
-    if _table(record, "declared").keys() & {"accepts", "weights"}:
-        raise ValueError("files cannot declare accepts or weights")
+    if _table(record, "declared").keys() & {"accepts", "axes", "weights"}:
+        raise ValueError("files cannot declare accepts, axes or weights")
     declaration = Declaration(**record["declared"])
     storage = checks.choice("storage", record["storage"], STORAGES)
     manifest = CaseManifest(
@@ -162,7 +170,7 @@ def _case_manifest(folder: Path, record: dict[str, Any]) -> CaseManifest:
             if table.get(name) != derived[part].get(name):
                 due, got = derived[part].get(name), table.get(name)
                 raise ValueError(f"for its case, {part}.{name} must be {due}; got {got!r:.200}")
-    footprint.require_room(manifest.case)
+    manifest.case.require_room()
     return manifest
 
 

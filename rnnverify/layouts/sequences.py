@@ -207,14 +207,12 @@ def _as_rows(array: np.ndarray) -> np.ndarray:
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
-@lru_cache(maxsize=128)
-def _remembered_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
-    return Batch(lengths, steps, layout)
+_remembered_batch, _latest_batch = lru_cache(maxsize=128)(Batch), lru_cache(maxsize=1)(Batch)
 
 
 def shared_batch(lengths: tuple[int, ...], steps: int, layout: str) -> Batch:
-    """A batch whose index tables are reused between calls, unless they are large."""
-    make = _remembered_batch if steps * len(lengths) <= 2**16 else Batch
+    """A batch whose index tables are reused between calls. Of large ones, only the latest is kept."""
+    make = _remembered_batch if steps * len(lengths) <= 2**16 else _latest_batch
     return make(lengths, steps, layout)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from rnnverify.report.defaults import MAX_INCONCLUSIVE, TIMEOUT
+from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED, TIMEOUT
 
 MARKER = "rnn_cases"
 
@@ -12,7 +12,7 @@ MARKER = "rnn_cases"
 def case_of(item: pytest.Item) -> Any:
     """None for other tests, and for the placeholder of an empty grid."""
     case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
-    return case if hasattr(case, "network") and item.get_closest_marker(MARKER) else None
+    return case if hasattr(case, "wanted") and item.get_closest_marker(MARKER) else None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     repeatable("--rnn-cell", "CELL", "Only relu, tanh, lstm or gru.")
     repeatable("--rnn-dtype", "TYPE", "float64, float32, float16, bfloat16 or all.")
     repeatable("--rnn-seed", "N", "Draw the data from this seed.")
+    repeatable("--rnn-set", "AXIS=VALUES", "Only these values of an axis, such as hidden_size=128,256.")
     add("--rnn-shard", metavar="I/N", default="1/1", help="Only part I of N of the cases.")
     add("--rnn-known-failures", metavar="FILE", help="Lines of: CASE [CANDIDATE]  # reason")
     add(
@@ -34,6 +35,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=float,
         default=MAX_INCONCLUSIVE,
         help=f"The share of the cases that may be inconclusive (default: {MAX_INCONCLUSIVE}).",
+    )
+    add(
+        "--rnn-max-unsupported",
+        metavar="SHARE",
+        type=float,
+        default=MAX_UNSUPPORTED,
+        help=f"The share of a candidate's cases that it may refuse at run time (default: {MAX_UNSUPPORTED}).",
     )
     add(
         "--rnn-timeout",
@@ -66,6 +74,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes(config: pytest.Config, specs: Any) -> None:
     if not config.option.rnn_whole_machine:
-        from rnnverify.sweep.machine import assign_seats
+        from rnnverify.sweep.machine import assign_shares
 
-        assign_seats(specs)
+        assign_shares(specs)

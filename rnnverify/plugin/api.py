@@ -7,13 +7,13 @@ from typing import Any
 import pytest
 
 from rnnverify.candidates.lookup import as_candidate
-from rnnverify.cases.case import Case
+from rnnverify.cases.protocol import BaseCase
 from rnnverify.plugin import MARKER
 from rnnverify.plugin.checking import Checking
 from rnnverify.support.text import printable
-from rnnverify.sweep.machine import take_seat
+from rnnverify.sweep.machine import take_share
 from rnnverify.sweep.selection import as_grid
-from rnnverify.verdict.findings import Report
+from rnnverify.verdict.report import Report
 from rnnverify.verdict.verify import verify
 
 
@@ -30,20 +30,20 @@ class NotSupported(pytest.skip.Exception, unittest.SkipTest):  # type: ignore[na
 
 
 def parametrize(
-    grid: str | Iterable[Case | str] = "standard", candidate: Any = None, **narrowing: Any
+    grid: str | Iterable[BaseCase | str] = "standard", candidate: Any = None, **narrowing: Any
 ) -> pytest.MarkDecorator:
     """Give a test's argument `case` each case of a grid that the candidate supports (see `rv.fit`)."""
-    take_seat()
+    take_share()
     grid = as_grid(grid)
     if narrowing and not isinstance(grid, str):
         raise ValueError(f"only a named grid can be narrowed; got a list of cases and {', '.join(narrowing)}")
     return getattr(pytest.mark, MARKER)(grid=grid, candidate=candidate, narrowing=narrowing)
 
 
-def assert_correct(candidate: Any, case: Case, **options: Any) -> Report:
+def assert_correct(candidate: Any, case: BaseCase | str, **options: Any) -> Report:
     """Raise unless `rv.verify(candidate, case, **options)` passes. An unsupported case skips the test."""
     __tracebackhide__ = True
-    take_seat()
+    take_share()
     candidate = as_candidate(candidate)
     checking = Checking.current()
     if checking is None:

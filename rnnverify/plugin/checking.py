@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pytest
 
 from rnnverify.plugin import MARKER, case_of
+from rnnverify.plugin.cut_short import has_more_to_check
 from rnnverify.plugin.settings import Settings
 from rnnverify.support.text import printable
 from rnnverify.sweep.shards import plan_digest
 
 if TYPE_CHECKING:
     from rnnverify.candidates.protocol import Candidate
-    from rnnverify.cases.case import Case
-    from rnnverify.verdict.findings import Report
+    from rnnverify.cases.protocol import BaseCase
+    from rnnverify.verdict.report import Report
 
 
 class Checking:
@@ -29,7 +30,7 @@ class Checking:
         self.plan: dict[str, Any] = {"left_out": [], "taken": [], "tests": 0, "digest": ""}
         self._passes: list[Report] = []
         self._item: Any = None
-        self._lookahead: Any = None
+        self._verdicts: Any = None
         if settings.in_worker:
             settings.config.workeroutput["rnnverify"] = self.plan  # type: ignore[attr-defined]
         self._running.append(self)
@@ -39,18 +40,11 @@ class Checking:
     def current(cls) -> "Checking | None":
         return cls._running[-1] if cls._running else None
 
-    def verify(self, candidate: "Candidate", case: "Case", options: dict[str, Any]) -> "Report":
-        from rnnverify.plugin.lookahead import Lookahead
-        from rnnverify.verdict.verify import verify
+    def verify(self, candidate: "Candidate", case: Any, options: dict[str, Any]) -> "Report":
+        from rnnverify.plugin.verdicts import Verdicts
 
-        report = None
-        if self.settings.in_worker:  # Only there does the run go on after a process ends.
-            candidate = self.settings.watchdog.watching(candidate)
-        elif self._item is not None and not options:
-            self._lookahead = self._lookahead or Lookahead(self._item.session.items)
-            report = self._lookahead.verify(self._item.nodeid, candidate, case)
-        if report is None:
-            report = verify(candidate, case, **options)
+        self._verdicts = self._verdicts or Verdicts(self.settings)
+        report = self._verdicts.verify(self._item, candidate, case, options)
         if report.status == "pass":  # The others count if their exception ends the test.
             self._passes.append(report)
         return report
@@ -60,7 +54,7 @@ class Checking:
         self._item = item
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        cases: dict[str, Case] = {}
+        cases: dict[str, BaseCase] = {}
         marks = list(metafunc.definition.iter_markers(MARKER))
         for mark in marks:
             try:
@@ -71,7 +65,7 @@ class Checking:
         if marks:
             metafunc.parametrize("case", list(cases.values()), ids=list(cases))
 
-    def _cases_of(self, grid: Any, candidate: Any, narrowing: dict[str, Any]) -> list["Case"]:
+    def _cases_of(self, grid: Any, candidate: Any, narrowing: dict[str, Any]) -> list["BaseCase"]:
         """It also notes which of the chosen grids and cases some test takes."""
         selection = self.settings.selection
         fitted = selection.fitted(grid, candidate, **narrowing)
@@ -112,11 +106,11 @@ class Checking:
         reports, self._passes = self._passes, []
         if error is not None and not hasattr(outcome, "wasxfail"):
             reports += self._ending(item, case, error, outcome)
-            # A skip or an excuse would hide that the rest of a loop over cases never ran.
-            if outcome.skipped and hasattr(error, "rnn_report") and len({r.case for r in reports}) > 1:
+            if outcome.skipped and reports and _is_cut_short(item, error, reports):
                 outcome.rnn_trouble = (
-                    f"{item.nodeid} checks several cases, and stopped at {reports[-1].case} "
-                    f"({reports[-1].status}): give each case a test, with rv.parametrize"
+                    f"{item.nodeid.partition('[')[0]} checks several cases or candidates, and one ended it "
+                    f"early: "
+                    "give each a test of its own, with rv.parametrize"
                 )
         if reports:
             from rnnverify.report.records import dump_reports
@@ -125,7 +119,7 @@ class Checking:
         return outcome
 
     def _ending(
-        self, item: pytest.Item, case: "Case | None", error: BaseException, outcome: Any
+        self, item: pytest.Item, case: "BaseCase | None", error: BaseException, outcome: Any
     ) -> list["Report"]:
         """The report on a test that ended in an exception, whose outcome it may change."""
         report = getattr(error, "rnn_report", None)
@@ -146,9 +140,16 @@ class Checking:
             outcome.outcome, outcome.wasxfail = "skipped", printable(entry.reason)
 
 
-def error_of_test(nodeid: str, case: "Case", reason: str) -> "Report":
+def _is_cut_short(item: Any, error: BaseException, reports: list["Report"]) -> bool:
+    """A skip or an excuse would hide that the rest of the test never ran."""
+    if hasattr(error, "rnn_report") and reports[-1].status != "unsupported":
+        return len({report.case for report in reports}) > 1
+    return has_more_to_check(error, getattr(item, "function", None))
+
+
+def error_of_test(nodeid: str, case: "BaseCase", reason: str) -> "Report":
     """For a test that broke before any verdict. Its name stands for the candidate's."""
-    from rnnverify.verdict.findings import Report
+    from rnnverify.verdict.report import Report
 
     return Report(case, "error", nodeid.partition("[")[0], reason=reason[:2000])
 

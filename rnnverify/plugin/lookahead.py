@@ -6,11 +6,10 @@ from typing import Any
 
 from rnnverify.candidates.lookup import is_built_in
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases import footprint
 from rnnverify.cases.case import Case
 from rnnverify.plugin import case_of
-from rnnverify.verdict.findings import Report
-from rnnverify.verdict.verify import shrunk, verify_many
+from rnnverify.verdict.report import Report
+from rnnverify.verdict.verify import verify_many
 
 _MOST_CASES, _SMALL_ELEMENTS = 128, 200_000
 
@@ -32,7 +31,7 @@ class Lookahead:
             report, *later = verify_many(candidate, list(map(case_of, tests)))
             keys = ((test.nodeid, candidate) for test in tests[1:])
             self._ready = dict(zip(keys, later, strict=True))
-        return shrunk(candidate, report)
+        return report
 
     def _alike(self, nodeid: str, case: Case) -> list[Any]:
         """This test, if the case is its own, and the next ones that differ in a small case alone."""
@@ -46,7 +45,7 @@ class Lookahead:
                 isinstance(own, Case)
                 and test.function is self._items[place].function
                 and set(test.fixturenames) == {"case"}
-                and footprint.elements(own) <= _SMALL_ELEMENTS
+                and own.elements <= _SMALL_ELEMENTS
             )
 
         return list(takewhile(is_alike, self._items[place : place + _MOST_CASES]))

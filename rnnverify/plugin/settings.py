@@ -11,7 +11,7 @@ import pytest
 
 from rnnverify.support import checks
 from rnnverify.support.text import printable
-from rnnverify.sweep.machine import take_seat
+from rnnverify.sweep.machine import take_share
 from rnnverify.sweep.shards import Shard
 
 if TYPE_CHECKING:
@@ -38,7 +38,14 @@ class Settings:
     def __init__(self, config: pytest.Config) -> None:
         self.config, option = config, config.option
         self.in_worker = hasattr(config, "workerinput")
-        self._choices = (option.rnn_grid, option.rnn_case, option.rnn_cell, option.rnn_dtype, option.rnn_seed)
+        self._choices = (
+            option.rnn_grid,
+            option.rnn_case,
+            option.rnn_cell,
+            option.rnn_dtype,
+            option.rnn_seed,
+            option.rnn_set,
+        )
         self.chooses_cases = any(self._choices)
         self.known: tuple[KnownFailure, ...] = ()
         self.files: ReportFiles | None = None
@@ -46,6 +53,7 @@ class Settings:
             self.shard = Shard.parse(option.rnn_shard)
             self.timeout = checks.real("--rnn-timeout", option.rnn_timeout, 0)
             self.max_inconclusive = checks.real("--rnn-max-inconclusive", option.rnn_max_inconclusive, 0, 1)
+            self.max_unsupported = checks.real("--rnn-max-unsupported", option.rnn_max_unsupported, 0, 1)
             known = self._path(option.rnn_known_failures)
             if known is not None:
                 from rnnverify.report.known import read_known_failures
@@ -64,7 +72,7 @@ class Settings:
 
     @cached_property
     def selection(self) -> "Selection":
-        take_seat()
+        take_share()
         from rnnverify.sweep.selection import Selection
 
         return Selection.parse(*self._choices)

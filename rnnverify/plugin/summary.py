@@ -9,7 +9,7 @@ from rnnverify.plugin.checking import Checking, error_of_test
 
 if TYPE_CHECKING:
     from rnnverify.report.run import Run
-    from rnnverify.verdict.findings import Report
+    from rnnverify.verdict.report import Report
 
 _ONLY_LOOKING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
@@ -47,11 +47,11 @@ class Summary:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any) -> None:
         if crashitem in self._open:
-            from rnnverify.cases.case import Case
+            from rnnverify.cases.parsing import parse_case
             from rnnverify.report.records import dump_reports
 
             error = error_of_test(
-                crashitem, Case.parse(self._open[crashitem]), "it crashed the worker, or hung"
+                crashitem, parse_case(self._open[crashitem]), "it crashed the worker, or hung"
             )
             report.rnn_reports = dump_reports([error])
             self._checking.excuse_if_known(error, report)
@@ -109,6 +109,7 @@ class Summary:
             troubles=tuple(sorted(self._troubles)),
             known=settings.known,
             max_inconclusive=settings.max_inconclusive,
+            max_unsupported=settings.max_unsupported,
             shard=settings.shard.number,
             shards=settings.shard.total,
             plan=self._plan["digest"],

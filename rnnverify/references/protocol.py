@@ -38,6 +38,15 @@ class Place:
     remark: str = ""
     axes: tuple[tuple[str, int], ...] = ()
 
+    def words(self, case: BaseCase) -> str:
+        """Such as "layer 1, reverse direction, step 2, sequence 1, gate f, unit 5"."""
+        direction = "" if self.direction is None else case.direction_name(self.direction)
+        numbers = {"step": self.step, "sequence": self.sequence, "gate": self.gate}
+        numbers |= {"feature" if self.slot == "dx" else "unit": self.unit, **dict(self.axes)}
+        parts = [self.layer is not None and f"layer {self.layer}", direction and f"{direction} direction"]
+        parts += [f"{name} {value}" for name, value in numbers.items() if value is not None]
+        return ", ".join(part for part in parts if part)
+
 
 class Picture(NamedTuple):
     """Scores by (step, unit), the worst of the batch."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from rnnverify.cases.case import Case
+from rnnverify.cases.parsing import parse_case
 from rnnverify.support.files import read_text
-from rnnverify.verdict.findings import Report
+from rnnverify.verdict.report import Report
 
 _VERSION = "1"
 _MAX_BYTES = 4 * 2**20
@@ -65,5 +65,5 @@ def _entry(names: list[str], reason: str) -> KnownFailure:
         raise ValueError(f"it holds the invisible character U+{ord(unseen[0]):04X}")
     if len(names) > 2 or not reason:
         raise ValueError("an entry is a case, an optional candidate, then # and the reason")
-    pattern = names[0].lower() if "*" in names[0] else str(Case.parse(names[0]))
+    pattern = names[0].lower() if "*" in names[0] else str(parse_case(names[0]))
     return KnownFailure(pattern, names[1] if names[1:] else "*", reason)

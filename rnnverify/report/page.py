@@ -12,8 +12,7 @@ import jinja2
 from rnnverify.report import terminal
 from rnnverify.report.run import Run, best_pictured
 from rnnverify.support.text import printable
-from rnnverify.verdict.findings import HeatMap
-from rnnverify.verdict.grouping import options_of
+from rnnverify.verdict.report import HeatMap
 
 # A shade for error over limit up to each of these, and one more beyond. Up to 1 is within the limit.
 SHADE_LIMITS = (0.1, 1, 10, 100, 10_000)
@@ -64,7 +63,7 @@ def failures_by_option(run: Run) -> dict[str, list[Tally]]:
     failed: dict[str, Counter[str]] = defaultdict(Counter)
     for report in run.reports:
         if run.outcome(report) in ("pass", "fail", "error"):
-            for option, value in options_of(report.case).items():
+            for option, value in report.case.options().items():
                 judged[option][value] += 1
                 failed[option][value] += report.status != "pass"
     table = {

@@ -3,16 +3,18 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from functools import cache
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
-from rnnverify.cases.case import Case
+import msgspec
+
+from rnnverify.cases.parsing import parse_case
+from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.run import Run
 from rnnverify.support.files import read_text
-from rnnverify.verdict.findings import STATUSES, Report
+from rnnverify.verdict.report import STATUSES, Report
 
 FORMAT, VERSION = "rnnverify-report", 1
 _MAX_BYTES = 2**30
@@ -20,7 +22,7 @@ _MAX_BYTES = 2**30
 
 def _plain(value: Any) -> Any:
     """What `json` cannot write itself. Empty fields that are at their default are left out."""
-    if isinstance(value, Case):
+    if isinstance(value, BaseCase):
         return str(value)
     if not hasattr(value, "__dataclass_fields__"):
         return value.item()  # A NumPy scalar.
@@ -36,58 +38,18 @@ def _defaults(kind: type) -> list[tuple[str, Any]]:
     return [(field.name, field.default) for field in fields(kind)]
 
 
-@cache
-def _reader(kind: Any) -> Callable[[Any], Any]:
-    """A function that checks a JSON value against a type annotation, and builds it."""
-    if kind is Case:
-        return lambda value: value if isinstance(value, Case) else Case.parse(value)
-    if isinstance(kind, UnionType):
-        present = _reader(get_args(kind)[0])
-        return lambda value: None if value is None else present(value)
-    if get_origin(kind) is tuple:
-        item = _reader(get_args(kind)[0])
-        return lambda value: tuple(map(item, _typed(value, list)))
-    if is_dataclass(kind):
-        return _dataclass_reader(kind)
-    if kind is float:
-        return lambda value: float(value) if type(value) is int else _typed(value, float)
-    return lambda value: _typed(value, kind)
-
-
-def _dataclass_reader(kind: Any) -> Callable[[Any], Any]:
-    readers = {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
-    required = {name for name, default in _defaults(kind) if default is MISSING}
-
-    def read(value: Any) -> Any:
-        if missing := required - _typed(value, dict).keys():
-            raise ValueError(f"a {kind.__name__.lower()} lacks {', '.join(sorted(missing))}")
-        values = {}
-        for name in value.keys() & readers.keys():
-            try:
-                values[name] = readers[name](value[name])
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{name}: {error}") from None
-        return kind(**values)
-
-    return read
-
-
-def _typed(value: Any, kind: type) -> Any:
-    if type(value) is not kind:
-        raise ValueError(f"expected {kind.__name__}; got {value!r:.60}")
-    return value
-
-
 def dump_reports(reports: Iterable[Report]) -> str:
     return json.dumps(list(reports), default=_plain, separators=(",", ":"))
 
 
-def load_reports(text: str, cases: dict[str, Case] | None = None) -> list[Report]:
+def load_reports(text: str, cases: Mapping[str, BaseCase] | None = None) -> list[Report]:
     """`cases`, by name, are taken as they are, which is quicker than parsing their names."""
-    read, records = _reader(Report), json.loads(text)
-    for record in records if cases else ():
-        record["case"] = (cases or {}).get(record["case"], record["case"])
-    return list(map(read, records))
+    return _typed(json.loads(text), list[Report], cases or {})
+
+
+def _typed(value: Any, kind: Any, cases: Mapping[str, BaseCase]) -> Any:
+    """From what `json` has read: unlike msgspec's own reader, it takes any text that Python can hold."""
+    return msgspec.convert(value, kind, dec_hook=lambda _, text: cases.get(text) or parse_case(text))
 
 
 def run_as_json(run: Run) -> bytes:
@@ -115,7 +77,7 @@ def read_run(path: str | os.PathLike[str]) -> Run:
             raise ValueError(f'it lacks "format": "{FORMAT}"')
         if record.get("version") != VERSION:
             raise ValueError(f"this release reads version {VERSION}; got {record.get('version')!r:.20}")
-        run = _reader(Run)(record)
+        run = _typed(record, Run, {})
         _check(run, record.get("counts"))
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(f"{path} cannot be read as a JSON report: {error}") from None
@@ -127,7 +89,12 @@ def _check(run: Run, counts: Any) -> None:
         raise ValueError(f"a report has the status {min(unknown)!r:.60}")
     if counts != run.counts:
         raise ValueError("its counts do not match its reports")
-    if not (1 <= run.shard <= run.shards and run.unfinished >= 0 and 0 <= run.max_inconclusive <= 1):
-        raise ValueError("shard, unfinished or max_inconclusive is out of range")
+    if not (
+        1 <= run.shard <= run.shards
+        and run.unfinished >= 0
+        and 0 <= run.max_inconclusive <= 1
+        and 0 <= run.max_unsupported <= 1
+    ):
+        raise ValueError("shard, unfinished, max_inconclusive or max_unsupported is out of range")
     if not math.isfinite(run.seconds):
         raise ValueError("seconds is not finite")

@@ -1,14 +1,14 @@
 """The reports of one run, and whether it is green."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rnnverify.report.defaults import MAX_INCONCLUSIVE
+from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED
 from rnnverify.report.known import KnownFailure, KnownFailures
-from rnnverify.verdict.findings import STATUSES, Report
-from rnnverify.verdict.grouping import Group, group_failures, symptom
+from rnnverify.verdict.diagnosis.grouping import Group, group_failures, kind_of_failure, simplicity
+from rnnverify.verdict.report import STATUSES, Report
 
 OUTCOMES = (*STATUSES, "known")
 # Only so many groups are shrunk and shown in full.
@@ -34,15 +34,14 @@ class Run:
     troubles: tuple[str, ...] = ()
     known: tuple[KnownFailure, ...] = ()
     max_inconclusive: float = MAX_INCONCLUSIVE
+    max_unsupported: float = MAX_UNSUPPORTED
     shard: int = 1
     shards: int = 1
     plan: str = ""
     seconds: float = 0.0
 
     def __post_init__(self) -> None:
-        in_order = sorted(
-            self.reports, key=lambda report: (report.candidate, str(report.case), report.status)
-        )
+        in_order = sorted(self.reports, key=lambda report: (report.kernel, str(report.case), report.status))
         self.__dict__.update(reports=tuple(in_order), left_out=tuple(sorted(set(self.left_out))))
 
     @cached_property
@@ -88,81 +87,83 @@ class Run:
     @cached_property
     def objections(self) -> list[str]:
         """Why the run is not green, beside its failed cases."""
-        counts, reasons = self.counts, list(self.troubles)
+        reasons = list(self.troubles)
         if self.unfinished:
             reasons.append(
                 f"{self.unfinished:,} of {self.unfinished + len(self.reports):,} cases did not run"
             )
+        by_kernel = defaultdict(list)
+        for report in self.reports:
+            if "::" not in report.candidate:  # A test that broke before any verdict has no candidate.
+                by_kernel[report.kernel].append(report)
+        for (name, source), reports in by_kernel.items():
+            whose = f"{source if source.strip('?') else name}: " if len(by_kernel) > 1 else ""
+            reasons += [whose + reason for reason in self._too_little_checked(reports)]
+        return reasons if by_kernel else [*reasons, "nothing passed"]
+
+    def _too_little_checked(self, reports: list[Report]) -> Iterator[str]:
+        """Of one candidate, which must not hide behind another's passes."""
+        counts = Counter(report.status for report in reports if not report.ruled_out)
         if not counts["pass"]:
-            reasons.append("nothing passed")
-        judged = len(self.reports) - counts["unsupported"]
-        if judged and counts["inconclusive"] / judged > self.max_inconclusive:
-            reasons.append(f"over {100 * self.max_inconclusive:g}% of the supported cases are inconclusive")
-        return reasons
+            yield "nothing passed"
+        elif counts["unsupported"] > self.max_unsupported * counts.total():
+            yield f"over {100 * self.max_unsupported:g}% of the cases turned out unsupported when they ran"
+        if counts["inconclusive"] > self.max_inconclusive * (counts.total() - counts["unsupported"]):
+            yield f"over {100 * self.max_inconclusive:g}% of the supported cases are inconclusive"
 
     @property
     def green(self) -> bool:
         return not (self.counts["fail"] or self.counts["error"] or self.objections)
 
+    @cached_property
+    def _shown_groups(self) -> list[Sequence[Report]]:
+        """A shard cannot know the groups of the whole run, so it takes each kind of failure for one."""
+        if self.shards == 1:
+            return [group.reports for group in self.groups[:DETAILED_GROUPS]]
+        kinds = defaultdict(list)
+        for report in sorted(
+            (r for group in self.groups for r in group.reports), key=lambda r: simplicity(r.case)
+        ):
+            kinds[kind_of_failure(report)].append(report)
+        return sorted(kinds.values(), key=len, reverse=True)
+
     @property
     def representatives(self) -> list[Report]:
-        """The reports that are shown in full. A shard cannot know which those of the whole run will be."""
-        if self.shards > 1:
-            return possible_representatives(report for report in self.reports if not self.excuse(report))
-        return [group.reports[0] for group in self.groups[:DETAILED_GROUPS]]
+        """The reports that are shown in full."""
+        return [reports[0] for reports in self._shown_groups]
+
+    @property
+    def pictured(self) -> list[Report]:
+        return list(map(best_pictured, self._shown_groups))
 
     def trimmed(self) -> "Run":
-        """With a smallest case on its representatives only, and heat maps on those and its pictured cases."""
-        if not any(report.heat_maps or report.smallest for report in self.reports):
-            return self
-        if self.shards > 1:
-            pictured = possibly_pictured(report for report in self.reports if not self.excuse(report))
-        else:
-            pictured = [best_pictured(group.reports) for group in self.groups[:DETAILED_GROUPS]]
-        return replace(self, reports=tuple(keep_details_of(self.representatives, pictured, self.reports)))
+        """With details only where they are shown, so that neither workers nor shards show in the run."""
+        whole, with_maps = set(map(id, self.representatives)), set(map(id, self.pictured))
+
+        def trim(report: Report) -> Report:
+            if id(report) in whole or not (report.heat_maps or report.smallest or report.repeats):
+                return report
+            if report.too_large_to_explain:
+                report = replace(report, explanation="", declare="")
+            return replace(
+                report,
+                smallest=None,
+                repeats="",
+                heat_maps=report.heat_maps if id(report) in with_maps else (),
+            )
+
+        return replace(self, reports=tuple(map(trim, self.reports))) if whole else self
 
 
 def best_pictured(reports: Iterable[Report]) -> Report:
     """The one whose heat maps show most. A group's smallest case often has one step and one unit."""
-
-    def rank(report: Report) -> tuple[bool, int, str]:
-        steps, units = report.case.sequences.longest, report.case.network.hidden_size
-        return (
-            not report.heat_maps,
-            -min(steps, _PICTURED_STEPS) * min(units, _PICTURED_UNITS),
-            str(report.case),
-        )
-
-    return min(reports, key=rank)
+    return min(reports, key=picture_rank)
 
 
-def possibly_pictured(reports: Iterable[Report]) -> list[Report]:
-    return list(map(best_pictured, _alike(reports)))
-
-
-def possible_representatives(reports: Iterable[Report]) -> list[Report]:
-    """The smallest failure with each symptom and explanation: whatever else fails, no other leads a group."""
-    return [group_failures(members)[0].reports[0] for members in _alike(reports)]
-
-
-def _alike(reports: Iterable[Report]) -> list[list[Report]]:
-    alike = defaultdict(list)
-    for report in reports:
-        if report.status in ("fail", "error"):
-            alike[symptom(report.status, report.reason, report.mismatches), report.explanation].append(report)
-    return sorted(alike.values(), key=len, reverse=True)
-
-
-def keep_details_of(
-    representatives: Iterable[Report], pictured: Iterable[Report], reports: Iterable[Report]
-) -> Iterator[Report]:
-    whole, with_maps = set(map(id, representatives)), set(map(id, pictured))
-    for report in reports:
-        if id(report) not in whole and (report.heat_maps or report.smallest):
-            report = replace(
-                report, smallest=None, heat_maps=report.heat_maps if id(report) in with_maps else ()
-            )
-        yield report
+def picture_rank(report: Report) -> tuple[bool, int, float, str]:
+    case = report.case
+    cells = min(case.steps, _PICTURED_STEPS) * min(case.sizes().get("hidden_size", 1), _PICTURED_UNITS)
+    return report.place is None, -cells, case.cost, str(case)
 
 
 def merge(runs: dict[str, Run]) -> Run:
@@ -198,4 +199,5 @@ _SHARED_BY_SHARDS = {
     "plan": "the candidate, the cases or the limits",
     "known": "the known failures",
     "max_inconclusive": "the allowed share of inconclusive cases",
+    "max_unsupported": "the allowed share of unsupported cases",
 }

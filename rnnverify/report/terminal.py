@@ -1,11 +1,12 @@
 """A run in words. The command line, the pytest plugin and the page all say it this way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.run import DETAILED_GROUPS, Run
 from rnnverify.support.text import printable
-from rnnverify.verdict.grouping import Group
+from rnnverify.verdict.diagnosis.grouping import Group
 
 OUTCOME_WORDS = {
     "pass": "passed",
@@ -58,7 +59,13 @@ def facts(run: Run) -> list[tuple[str, str]]:
         "paths": [f"{path}: {cases(count)}" for path, count in paths.most_common()],
         "limits": [", ".join(rules)] if set(rules) - {"calibrated"} else [],
         "shard": [f"{run.shard}/{run.shards}"] if run.shards > 1 else [],
+        "largest": _largest(run),
         "left out": [", ".join(run.left_out)] if run.left_out else [],
+        "never ran": _never_ran(run),
+        "notes": [
+            f"{note} ({cases(n)})"
+            for note, n in Counter(note for r in run.reports for note in r.notes).items()
+        ],
         "inconclusive": _reasons(run, "inconclusive"),
         "unsupported": _reasons(run, "unsupported"),
         "known": [
@@ -75,6 +82,37 @@ def facts(run: Run) -> list[tuple[str, str]]:
 
 def summary(run: Run) -> str:
     return "".join(f"{label:<13}{text}\n" for label, text in facts(run))
+
+
+def _judged(run: Run) -> list[BaseCase]:
+    return [report.case for report in run.reports if report.status in ("pass", "fail")]
+
+
+def _largest(run: Run) -> list[str]:
+    largest: Counter[str] = Counter()
+    for case in _judged(run) if len(run.reports) > 1 else ():
+        largest |= Counter(case.sizes())
+    return [", ".join(f"{axis} {size:,}" for axis, size in largest.items())] if largest else []
+
+
+def _never_ran(run: Run) -> list[str]:
+    """The options that only unsupported cases had."""
+    refused = {
+        item
+        for report in run.reports
+        if report.status == "unsupported"
+        for item in report.case.options().items()
+    }
+    for case in (judged := _judged(run)) if refused else ():
+        refused -= case.options().items()
+    values = defaultdict(list)
+    for option, value in sorted(refused, key=lambda item: (item[0], len(item[1]), item[1])):
+        values[option].append(value)
+    return (
+        ["; ".join(f"{option}: {', '.join(texts)}" for option, texts in values.items())]
+        if values and judged
+        else []
+    )
 
 
 def _reasons(run: Run, status: str) -> list[str]:

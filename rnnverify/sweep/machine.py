@@ -14,24 +14,24 @@ from typing import Any
 from rnnverify.support import control_groups
 
 # "2/8": the third of eight workers on this machine. A worker's replacement inherits it.
-_SEAT = "RNNVERIFY_SEAT"
+_SHARE = "RNNVERIFY_SHARE"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _ROCM_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
-def assign_seats(specs: Sequence[Any]) -> None:
+def assign_shares(specs: Sequence[Any]) -> None:
     """In the controller, on execnet's specifications of the workers."""
     machines = defaultdict(list)
     for spec in specs:
         machines[spec.ssh or spec.via or (spec.socket or "").rpartition(":")[0]].append(spec)
     for neighbours in machines.values():
         for index, spec in enumerate(neighbours):
-            spec.env[_SEAT] = f"{index}/{len(neighbours)}"
+            spec.env[_SHARE] = f"{index}/{len(neighbours)}"
 
 
-def take_seat() -> None:
+def take_share() -> None:
     """In a worker, before anything starts CUDA. Elsewhere, and the second time, it does nothing."""
-    index, count = map(int, os.environ.pop(_SEAT, "0/1").split("/"))
+    index, count = map(int, os.environ.pop(_SHARE, "0/1").split("/"))
     if count > 1:
         _limit_threads(max(1, cores() // count))
         for variable, devices in _visible_gpus().items():

@@ -1,7 +1,7 @@
 """Running jobs as a pytest-xdist session that none of the user's pytest settings reach."""
 
-import json
 import os
+import pickle
 import re
 import tempfile
 import zlib
@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from rnnverify.sweep import machine
-from rnnverify.sweep.jobs import BROKE_THE_GPU, Job
+from rnnverify.sweep.jobs import BROKE_THE_GPU, Job, WorkerSettings
 
 _ISOLATION = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 _UNUSED_PLUGINS = (
@@ -29,18 +29,22 @@ _SECONDS_TO_STOP = 0.3
 _SHOWN_FRAMES = 3
 
 
-class WorkersFailed(Exception):
+class Stop(Exception):
+    """Raised where reports are taken, it ends the workers at once."""
+
+
+class WorkersFailed(Stop):
     """The session broke off for a reason that is no case's fault."""
 
 
 def run_jobs(
     jobs: Sequence[Job],
-    settings: dict[str, Any],
+    settings: WorkerSettings,
     workers: Sequence[str],
     on_reports: Callable[[str], None],
     on_lost: Callable[[int, str], None],
 ) -> None:
-    """`workers` are xdist's `--tx` specifications, and `settings` the arguments of an `Executor`.
+    """`workers` are xdist's `--tx` specifications.
     `on_lost` is told the index of a job that did not end, and why."""
     waiting = dict(enumerate(jobs))
     while waiting:
@@ -54,7 +58,7 @@ def run_jobs(
         # xdist breaks off if it writes to a worker in the moment of its death. A new session goes on.
         if isinstance(failure, OSError) and len(waiting) < count:
             continue
-        if isinstance(failure, KeyboardInterrupt | WorkersFailed):
+        if isinstance(failure, KeyboardInterrupt | Stop):
             raise failure
         if waiting:
             cause = _last_line(f"{type(failure).__name__}: {failure}") if failure else f"pytest's {status!r}"
@@ -67,13 +71,13 @@ class _Controller:
     def __init__(
         self,
         waiting: dict[int, Job],
-        settings: dict[str, Any],
+        settings: WorkerSettings,
         logs: Path,
         on_reports: Callable[[str], None],
         on_lost: Callable[[int, str], None],
     ) -> None:
         self._waiting = waiting
-        self._orders = {"jobs": zlib.compress(json.dumps(waiting).encode(), 1), "settings": settings}
+        self._orders = {"work": zlib.compress(pickle.dumps((settings, waiting)), 1)}
         self._logs, self._on_reports, self._on_lost = logs, on_reports, on_lost
         self._started: set[Any] = set()
         self._nodes: Any = None
@@ -82,7 +86,7 @@ class _Controller:
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
         self._nodes = config.pluginmanager.getplugin("dsession").nodemanager
         self._nodes.roots = []  # Else xdist copies pytest into a remote worker's folder, which is the user's.
-        machine.assign_seats(specs)
+        machine.assign_shares(specs)
         for spec in specs:
             spec.env.update(_ISOLATION)
 

@@ -1,31 +1,33 @@
 """Which cases a run checks, from the options that the command line and the pytest plugin share."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 from rnnverify.arithmetic import DTYPES, dtype_name
-from rnnverify.candidates.declaration import Declaration
-from rnnverify.candidates.fitting import Fitted, fit
+from rnnverify.candidates.base import BaseDeclaration, Fitted
+from rnnverify.candidates.fitting import declaration_of, fit
 from rnnverify.candidates.loading import load_object
-from rnnverify.candidates.lookup import as_candidate
-from rnnverify.cases.axes import axis_values
-from rnnverify.cases.case import Case, as_cases
 from rnnverify.cases.grids import GRIDS
+from rnnverify.cases.parsing import as_cases, parse_case
+from rnnverify.cases.protocol import BaseCase
 from rnnverify.cells import CELLS
 from rnnverify.support import checks
 
-Grid = str | list[Case]
+Grid = str | list[BaseCase]
+Axes = dict[str, tuple[Any, ...]]
+# The options that `Selection.parse` takes, in its order.
+OPTIONS = ("grids", "cases", "cells", "dtypes", "seeds", "settings")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Empty means not chosen."""
+    """Empty means not chosen. `axes` holds text, since only a candidate can say which axes there are."""
 
     grids: tuple[Grid, ...] = ()
-    cases: tuple[Case, ...] = ()
-    cells: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
+    cases: tuple[BaseCase, ...] = ()
+    axes: Mapping[str, list[str]] = field(default_factory=dict)
     seeds: tuple[int, ...] = ()
 
     @staticmethod
@@ -35,36 +37,48 @@ class Selection:
         cells: Sequence[str],
         dtypes: Sequence[str],
         seeds: Sequence[str],
+        settings: Sequence[str] = (),
     ) -> "Selection":
         if grids and cases:
             raise ValueError("give grids or cases, not both")
-        types = (DTYPES if text.lower() == "all" else [dtype_name(text)] for text in listed(dtypes))
+        axes = {"cell": listed(cells), "dtype": listed(dtypes), "seed": listed(seeds)}
+        for setting in settings:
+            axis, _, values = setting.partition("=")
+            if not values.strip():
+                raise ValueError(
+                    f"an axis is set as AXIS=VALUES, such as hidden_size=128,256; got {setting!r}"
+                )
+            axes.setdefault(axis.strip().lower().replace("-", "_"), []).extend(listed([values]))
+        axes["cell"] = [checks.choice("cell", text, CELLS) for text in axes["cell"]]
+        axes["dtype"] = [
+            name
+            for text in axes["dtype"]
+            for name in (DTYPES if text.lower() == "all" else [dtype_name(text)])
+        ]
+        chosen_seeds = tuple(map(_seed, axes.pop("seed")))
         return Selection(
             tuple(map(as_grid, listed(grids))),
-            tuple(map(Case.parse, cases)),
-            tuple(checks.choice("cell", text, CELLS) for text in listed(cells)),
-            tuple(name for names in types for name in names),
-            tuple(map(_seed, listed(seeds))),
+            tuple(map(parse_case, cases)),
+            {axis: texts for axis, texts in axes.items() if texts},
+            chosen_seeds,
         )
 
     def fitted(self, grid: Grid, candidate: Any, **narrowing: Any) -> Fitted:
         """The chosen part of `grid`. Chosen grids replace a named one; chosen cases replace any."""
-        axes = {axis: axis_values(axis, values) for axis, values in narrowing.items()}
-        chosen = {axis: values for axis, values in (("cell", self.cells), ("dtype", self.dtypes)) if values}
-        for axis, values in chosen.items():
-            chosen[axis] = tuple(value for value in values if value in axes.get(axis, values))
-        axes |= chosen
+        declaration = declaration_of(candidate)
+        axes = self._axes(declaration, narrowing)
         if self.cases:
-            cells = set(CELLS if isinstance(grid, str) else (case.network.cell for case in grid))
-            asked = [case for case in _within(self.cases, axes) if case.network.cell in cells]
-            declaration = Declaration() if candidate is None else as_candidate(candidate).declaration
-            asked = [declaration.applied_to(case) for case in asked]
-            parts = [Fitted(asked, declaration.unchecked_outputs(asked))]
+            if not isinstance(grid, str) and (cells := {case.values().get("cell") for case in grid}):
+                axes["cell"] = tuple(cells.intersection(axes.get("cell", cells)))
+            asked = list(map(declaration.applied_to, _within(declaration, self.cases, axes)))
+            parts = [Fitted(asked, declaration.unchecked(asked))]
         elif not all(axes.values()):
             parts = []
         else:
             parts = [
-                fit(one, candidate, **axes) if isinstance(one, str) else fit(_within(one, axes), candidate)
+                fit(one, candidate, **axes)
+                if isinstance(one, str)
+                else fit(_within(declaration, one, axes), candidate)
                 for one in (self.grids if self.grids and isinstance(grid, str) else [grid])
             ]
         cases = [case for part in parts for case in part.cases]
@@ -72,6 +86,18 @@ class Selection:
             cases = [case.replace(seed=seed) for seed in self.seeds for case in cases]
         left_out = tuple(text for part in parts for text in part.left_out)
         return Fitted(list({str(case): case for case in cases}.values()), left_out)
+
+    def random_cases(self, candidate: Any, seed: str) -> Iterator[BaseCase]:
+        declaration = declaration_of(candidate)
+        return declaration.random_cases(Random(seed), self._axes(declaration, {}))
+
+    def _axes(self, declaration: BaseDeclaration, narrowing: Mapping[str, Any]) -> Axes:
+        """What is chosen never widens a test's own keywords."""
+        axes = {name: declaration.axis_values(name, values) for name, values in narrowing.items()}
+        for name, texts in self.axes.items():
+            values = declaration.axis_values(name, list(map(declaration.axis(name).read, texts)))
+            axes[name] = tuple(value for value in values if value in axes.get(name, values))
+        return axes
 
 
 def as_grid(value: Any) -> Grid:
@@ -83,12 +109,14 @@ def as_grid(value: Any) -> Grid:
     return as_cases(value)
 
 
-def _within(cases: Iterable[Case], axes: dict[str, tuple[Any, ...]]) -> list[Case]:
-    """Lengths and states are not compared: their axes hold kinds and flags, not a case's own values."""
-    kept = list(cases)
-    for axis in axes.keys() - {"lengths", "absent", "activations", "hx", "cx", "hy", "cy"}:
-        kept = [case for case in kept if getattr(case.network, axis, getattr(case, axis, None)) in axes[axis]]
-    return kept
+def _within(declaration: BaseDeclaration, cases: Iterable[BaseCase], axes: Axes) -> list[BaseCase]:
+    return [
+        case
+        for case in cases
+        if all(
+            any(declaration.has_value(case, axis, value) for value in values) for axis, values in axes.items()
+        )
+    ]
 
 
 def listed(texts: Sequence[str]) -> list[str]:

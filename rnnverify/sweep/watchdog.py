@@ -5,17 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from rnnverify.candidates.naming import source_of
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases.case import Case
+from rnnverify.cases.protocol import BaseCase
 
 _FIRST_CALL_FACTOR = 3
-_WORK_PER_TIMEOUT = 1e9
+# Each timeout more for so much of `BaseCase.cost`.
+_COST_PER_TIMEOUT = 0.5
 _LONGEST = 1e6  # faulthandler refuses what overflows its clock.
-
-
-def work(case: Case) -> int:
-    """About the multiply-adds of a forward pass."""
-    return case.network.weight_size * case.batch * case.steps
 
 
 class Watchdog:
@@ -25,10 +22,10 @@ class Watchdog:
     def __init__(self, seconds: float, log: int) -> None:
         self._seconds, self._log, self._factor = seconds, log, _FIRST_CALL_FACTOR
 
-    def call(self, cases: Iterable[Case], function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, cases: Iterable[BaseCase], function: Callable[..., Any], *arguments: Any) -> Any:
         if not self._seconds:
             return function(*arguments)
-        limit = self._seconds * (self._factor + sum(map(work, cases)) // _WORK_PER_TIMEOUT)
+        limit = self._seconds * (self._factor + sum(case.cost for case in cases) // _COST_PER_TIMEOUT)
         faulthandler.dump_traceback_later(min(limit, _LONGEST), exit=True, file=self._log)
         try:
             return function(*arguments)
@@ -38,7 +35,7 @@ class Watchdog:
     def watching(self, candidate: Candidate) -> Candidate:
         """Only the candidate's own time counts, not the reference's."""
 
-        def timed(cases: list[Case], function: Any, *arguments: Any) -> Any:
+        def timed(cases: list[BaseCase], function: Any, *arguments: Any) -> Any:
             result = self.call(cases, function, *arguments)
             self._factor = 1
             return result
@@ -46,8 +43,12 @@ class Watchdog:
         def run_many(items: Any) -> Any:
             return timed([case for case, _ in items], candidate.run_many, items)
 
+        def run_related(*calls: Any) -> Any:
+            return timed([call.case for call in calls], candidate.run_related, *calls)
+
         return replace(
             candidate,
             function=lambda case, inputs: timed([case], candidate.function, case, inputs),
             run_many=run_many if candidate.run_many else None,
-        )
+            run_related=run_related if candidate.run_related else None,
+        ).found_at(source_of(candidate) or candidate.name)

@@ -1,8 +1,9 @@
-"""The pytest plugin of a sweep's workers: each job is a test. It loads NumPy only once it has its seat."""
+"""The pytest plugin of a sweep's workers: each job is a test. It loads NumPy only once it has its share of
+the machine."""
 
 import faulthandler
-import json
 import os
+import pickle
 import signal
 import warnings
 import zlib
@@ -12,20 +13,20 @@ from typing import Any
 
 import pytest
 
-from rnnverify.sweep.machine import take_seat
+from rnnverify.sweep.machine import take_share
 
 
 class _JobItem(pytest.Item):
-    def __init__(self, *, job: Any, executor: Any, **arguments: Any) -> None:
+    def __init__(self, *, job: Any, worker: Any, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._job, self._executor = job, executor
+        self._job, self._worker = job, worker
 
     def runtest(self) -> None:
         news = "rnn_unfit"
         try:
-            self._executor.candidate  # noqa: B018
+            self._worker.candidate  # noqa: B018
             news = "rnn_lost"
-            self._executor.run(self._job, lambda text: self._tell(rnn_reports=text))
+            self._worker.run(self._job, lambda text: self._tell(rnn_reports=text))
         except BaseException as error:  # Such as sys.exit in the candidate.
             self._tell(**{news: f"it raised {type(error).__name__}: {error}"[:2000].encode(errors="replace")})
 
@@ -50,8 +51,8 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     orders = getattr(session.config, "workerinput", {}).get("rnnverify")
     if orders is None:
         return None
-    take_seat()
-    from rnnverify.sweep.jobs import Executor, Job
+    take_share()
+    from rnnverify.sweep.jobs import Worker
 
     # A candidate may live in a test module, whose marks this session does not know.
     warnings.simplefilter("ignore", pytest.PytestUnknownMarkWarning)
@@ -59,10 +60,10 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     path = Path(orders["log"])
     log = os.open(path, os.O_WRONLY | os.O_CREAT) if path.parent.is_dir() else 2
     faulthandler.enable(log)
-    executor = Executor(**orders["settings"], log=log)
+    settings, jobs = pickle.loads(zlib.decompress(orders["work"]))
+    worker = Worker(settings, log)
     session.items = [
-        _JobItem.from_parent(session, name=index, job=Job(*job), executor=executor)
-        for index, job in json.loads(zlib.decompress(orders["jobs"])).items()
+        _JobItem.from_parent(session, name=str(index), job=job, worker=worker) for index, job in jobs.items()
     ]
     session.config.hook.pytest_collection_finish(session=session)
     return True

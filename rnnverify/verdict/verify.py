@@ -4,163 +4,108 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rnnverify.arithmetic import DTYPES
-from rnnverify.candidates.declaration import Declaration
+from rnnverify.candidates.base import BaseDeclaration
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.cases import footprint
-from rnnverify.cases.case import Case, as_case
-from rnnverify.cases.data import Inputs, given_inputs
-from rnnverify.support.arrays import to_numpy
-from rnnverify.verdict.decision import Decision, Examiner
-from rnnverify.verdict.diagnosis import report_on
-from rnnverify.verdict.findings import Report
-from rnnverify.verdict.intake import Handover, read_result
-from rnnverify.verdict.rules import Rule
-from rnnverify.verdict.shrinking import smallest_failing
-from rnnverify.verdict.trial import judge_result
-
-# A batch for `Candidate.run_many` closes at this many cases or elements.
-_BATCH_CASES, _BATCH_ELEMENTS = 128, 2_000_000
+from rnnverify.cases.parsing import as_case
+from rnnverify.cases.protocol import BaseCase
+from rnnverify.verdict.batches import decisions
+from rnnverify.verdict.decision import Checker, Decision
+from rnnverify.verdict.diagnosis.reporting import report_on
+from rnnverify.verdict.diagnosis.shrinking import smallest_failing
+from rnnverify.verdict.limits.rules import Rule, as_rule
+from rnnverify.verdict.report import Report
 
 
 def verify(
     candidate: Any,
-    case: Case | str,
+    case: BaseCase | str,
     *,
-    inputs: Inputs | None = None,
-    rule: str = "calibrated",
+    inputs: Any = None,
+    rule: str | Rule = "calibrated",
     rtol: float | None = None,
     atol: float | None = None,
     shrink: bool = True,
 ) -> Report:
     """Check a candidate on one case, by the convention that it declares, if any.
 
-    `inputs` replaces the case's data. Further draws then keep its w, and a failure is not shrunk.
+    `inputs` replaces the case's data. The verdict is then on that data alone, and a failure is not shrunk.
     """
-    examiner = Examiner(as_candidate(candidate), Rule(rule, rtol, atol))
-    case = _as_declared(case, examiner.candidate.declaration)
-    given = None if inputs is None else _checked_inputs(case, inputs)
-    report = report_on(examiner, case, examiner.decide(case, given))
+    checker = Checker(as_candidate(candidate), as_rule(rule, rtol, atol))
+    case = _as_declared(case, checker.candidate.declaration)
+    given = None if inputs is None else checker.candidate.declaration.checked_inputs(case, inputs)
+    report = report_on(checker, case, checker.decide(case, given), pictured=True)
     if given is not None:
         return replace(report, given_inputs=True)
-    return shrunk(examiner.candidate, report, rule=rule, rtol=rtol, atol=atol) if shrink else report
+    return shrunk(checker.candidate, report, checker.rule) if shrink else report
+
+
+class Reports(Iterator[Report]):
+    """Each case is checked when its report is asked for."""
+
+    def __init__(self, reports: Iterator[Report]) -> None:
+        self._reports = reports
+
+    def __next__(self) -> Report:
+        return next(self._reports)
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "verify_many gives a report for each case, not a verdict: write all(rv.verify_many(...))"
+        )
 
 
 def verify_many(
     candidate: Any,
-    cases: Iterable[Case],
+    cases: Iterable[BaseCase | str],
     *,
-    rule: str = "calibrated",
+    rule: str | Rule = "calibrated",
     rtol: float | None = None,
     atol: float | None = None,
-) -> Iterator[Report]:
+) -> Reports:
     """A report for each case, in order, with many to a call where the candidate can. Nothing is shrunk."""
-    examiner = Examiner(as_candidate(candidate), Rule(rule, rtol, atol))
-    return _reports(examiner, cases)
-
-
-def _reports(examiner: Examiner, cases: Iterable[Case]) -> Iterator[Report]:
-    declared = (_as_declared(case, examiner.candidate.declaration) for case in cases)
-    for batch in _batches(declared, _BATCH_CASES if examiner.candidate.run_many else 1):
-        done = _run_together(examiner, batch) if examiner.candidate.run_many else {}
-        for index, case in enumerate(batch):
-            yield report_on(examiner, case, examiner.decide(case, done=done.pop(index, None)))
+    checker = Checker(as_candidate(candidate), as_rule(rule, rtol, atol))
+    declared = (_as_declared(case, checker.candidate.declaration) for case in cases)
+    return Reports(report_on(checker, case, decision) for case, decision in decisions(checker, declared))
 
 
 def judge(
-    case: Case,
-    result: Mapping[str, Any],
-    *,
-    declaration: Declaration | None = None,
-    name: str = "files",
-    rule: str = "calibrated",
-    rtol: float | None = None,
-    atol: float | None = None,
+    case: Any, result: Mapping[str, Any], declaration: BaseDeclaration, name: str, rule: Rule
 ) -> Report:
-    """Judge results computed elsewhere from `case.inputs()`. With no further draw, over the limit fails."""
-    examiner = Examiner(
-        Candidate(lambda *_: result, declaration or Declaration(), name), Rule(rule, rtol, atol)
-    )
-    declaration = examiner.candidate.declaration
+    """Judge results computed elsewhere from the case's inputs. With no further draw, over the limit fails."""
+    checker = Checker(Candidate(lambda *_: result, declaration, name), rule)
     case = _as_declared(case, declaration)
-    if not declaration.owed(case):
-        raise ValueError(f"the declared outputs must include one of {', '.join(case.wanted)}")
-    trial = judge_result(
-        case, case.inputs(), read_result(case, declaration, result), declaration, examiner.rule
-    )
-    status = "fail" if trial.is_wrong else "inconclusive" if trial.comparison.doubt else "pass"
-    return report_on(
-        examiner, case, Decision(status, trial, "" if trial.is_wrong else trial.comparison.doubt)
+    call = checker.call_of(case)
+    outcome = checker.outcome(call, declaration.read(call, result))
+    status = "fail" if outcome.is_wrong else "inconclusive" if outcome.comparison.doubt else "pass"
+    reason = outcome.comparison.doubt if status == "inconclusive" else ""
+    return report_on(checker, case, Decision(status, outcome, reason), pictured=True)
+
+
+def pictured(candidate: Candidate, report: Report, rule: Rule) -> Report:
+    """A report of `verify_many` with what `verify` adds, if the case goes as it did."""
+    if report.place is None:
+        return report
+    checker = Checker(candidate, rule)
+    again = report_on(checker, report.case, checker.decide(report.case), pictured=True)
+    if again.status != report.status:
+        return report
+    report = replace(report, heat_maps=again.heat_maps)
+    return (
+        replace(report, explanation=again.explanation, declare=again.declare)
+        if report.too_large_to_explain
+        else report
     )
 
 
-def shrunk(
-    candidate: Any,
-    report: Report,
-    *,
-    rule: str = "calibrated",
-    rtol: float | None = None,
-    atol: float | None = None,
-) -> Report:
+def shrunk(candidate: Candidate, report: Report, rule: Rule) -> Report:
     """The report with a small case that fails in the same way."""
     if report.status not in ("fail", "error"):
         return report
-    return replace(
-        report, smallest=smallest_failing(Examiner(as_candidate(candidate), Rule(rule, rtol, atol)), report)
-    )
+    return replace(report, smallest=smallest_failing(Checker(candidate, rule), report))
 
 
-def _as_declared(case: Any, declaration: Declaration) -> Case:
+def _as_declared(case: Any, declaration: BaseDeclaration) -> Any:
     case = as_case(case)
-    footprint.require_room(case)
+    case.require_room()
     return declaration.applied_to(case)
-
-
-def _checked_inputs(case: Case, inputs: Inputs) -> Inputs:
-    if not isinstance(inputs, Inputs):
-        raise TypeError(f"inputs must be an rnnverify.Inputs; got {type(inputs).__name__}")
-    arrays = {name: to_numpy(name, array) for name, array in inputs.arrays().items()}
-    if set(arrays) != set(given_inputs(case)):
-        raise ValueError(
-            f"inputs must hold {', '.join(given_inputs(case))} for this case; got {', '.join(arrays)}"
-        )
-    for name, array in arrays.items():
-        if array.dtype != DTYPES[case.dtype]:
-            raise TypeError(f"inputs.{name} must be {case.dtype}, like the case; got {array.dtype}")
-        if array.shape != case.shape(name):
-            raise ValueError(f"inputs.{name} must have shape {case.shape(name)}; got {array.shape}")
-    return Inputs(**arrays)
-
-
-def _batches(cases: Iterable[Case], most: int) -> Iterator[list[Case]]:
-    batch: list[Case] = []
-    elements = 0
-    for case in cases:
-        batch.append(case)
-        elements += case.calls * footprint.elements(case)
-        if len(batch) == most or elements > _BATCH_ELEMENTS:
-            yield batch
-            batch, elements = [], 0
-    if batch:
-        yield batch
-
-
-def _run_together(examiner: Examiner, cases: list[Case]) -> dict[int, Any]:
-    """The inputs and results of each case. If anything raises there are none: alone, the right case will."""
-    candidate = examiner.candidate
-    inputs = {
-        index: case.inputs() for index, case in enumerate(cases) if not candidate.declaration.refusal(case)
-    }
-    handovers = {
-        index: Handover(cases[index], candidate.declaration, given) for index, given in inputs.items()
-    }
-    calls = [index for index in inputs for _ in range(cases[index].calls)]
-    done: dict[int, Any] = {index: (given, []) for index, given in inputs.items()}
-    try:
-        returned = candidate.run_many([(cases[index], handovers[index].inputs) for index in calls])  # type: ignore[misc]
-        for index, result in zip(calls, returned, strict=True):
-            done[index][1].append(examiner.read(cases[index], handovers[index], result))
-    except Exception:
-        return {}
-    return done

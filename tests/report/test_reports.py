@@ -13,7 +13,7 @@ from rnnverify.report.known import KnownFailure
 from rnnverify.report.page import failures_by_option, run_as_html
 from rnnverify.report.records import read_run, run_as_json
 from rnnverify.report.run import Run, merge
-from rnnverify.verdict.findings import HeatMap, Mismatch, Place
+from rnnverify.verdict.report import HeatMap, Mismatch, Place
 
 CASE = rv.Case.parse("lstm-i2-h3-len2.1")
 MARKUP = '<script>&"[bold]\x1b[2J\x00\ud800'

@@ -16,7 +16,7 @@ def seated(monkeypatch):
         monkeypatch.setattr(machine, "_nvidia_gpus", lambda: list(nvidia))
         monkeypatch.setattr(machine, "_rocm_gpu_count", lambda: rocm)
         monkeypatch.setattr("threadpoolctl.ThreadpoolController._load_libraries", lambda self: None)
-        machine.take_seat()
+        machine.take_share()
         return os.environ
 
     return seat
@@ -24,7 +24,7 @@ def seated(monkeypatch):
 
 def test_workers_are_counted_by_machine():
     specs = [XSpec(text) for text in ("popen", "ssh=a", "popen", "ssh=b", "ssh=a", "ssh=a")]
-    machine.assign_seats(specs)
+    machine.assign_shares(specs)
     assert [spec.env["RNNVERIFY_SEAT"] for spec in specs] == ["0/2", "0/3", "1/2", "0/1", "1/3", "2/3"]
 
 

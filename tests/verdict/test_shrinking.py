@@ -3,7 +3,7 @@ import pytest
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
 from benchmarks.planted.model import Style, candidate
-from rnnverify.verdict.grouping import group_failures
+from rnnverify.verdict.diagnosis.grouping import group_failures
 from rnnverify.verdict.shrinking import MAX_CALLS
 from rnnverify.verdict.verify import shrunk
 

@@ -1,0 +1,1 @@
+"""The reference for the stock cells: the float64 emulator."""

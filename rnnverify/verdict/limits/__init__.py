@@ -1,0 +1,1 @@
+"""How far off a correct kernel may be."""

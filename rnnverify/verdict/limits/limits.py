@@ -1,0 +1,151 @@
+"""Limits from the twins' errors, and a candidate's score against them. A score up to 1 is within the limits.
+
+Two things are limited: each block's rms error, which finds a small error that is everywhere, and each
+element's error, which finds a large one in one place.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnverify.references.protocol import Reference, Tensors
+from rnnverify.support.compiling import host_entry
+
+# An element may be this many of its own standard deviations off, times the precision's gain.
+ELEMENT_DEVIATIONS = 5.0
+# An element's variance is estimated from few twins, so this share of its block's is added.
+BLOCK_SHARE = 0.25
+# A block's rms error may exceed the twins' by this many standard deviations of theirs.
+BLOCK_DEVIATIONS = 4.0
+# The twin that really rounds weighs as much as this share of all the others.
+ROUNDED_SHARE = 0.25
+_NONE_2D, _NONE_3D = np.empty((0, 0)), np.empty((0, 0, 0))
+
+
+class Scores(NamedTuple):
+    """`limits` is each element's own limit; `blocks` each block's rms error over its limit."""
+
+    worst: float
+    limits: np.ndarray
+    blocks: np.ndarray
+
+
+def _score(
+    actual: np.ndarray, expected: np.ndarray, variance: np.ndarray, scatter: np.ndarray, edges: np.ndarray,
+    roundoff: float, least: float, gain: float, limits: np.ndarray, blocks: np.ndarray,
+) -> float:  # fmt: skip
+    worst, stored = 0.0, roundoff * roundoff / 3
+    for outer in range(expected.shape[0] if expected.size else 0):
+        for block in range(len(edges) - 1):
+            first, end = edges[block], edges[block + 1]
+            allowed = error = 0.0
+            for row in range(expected.shape[1]):
+                for column in range(first, end):
+                    value = expected[outer, row, column]
+                    own = max(stored * value * value, least * least)
+                    allowed += max(own, variance[outer, row, column]) if variance.size else own
+                    error += (actual[outer, row, column] - value) ** 2
+            widening = 1 + BLOCK_DEVIATIONS * scatter[outer, block] if scatter.size else 1.0
+            block_score = math.sqrt(error / allowed) / (gain * widening)
+            shared, peak = BLOCK_SHARE * allowed / (expected.shape[1] * (end - first)), 0.0
+            for row in range(expected.shape[1]):
+                for column in range(first, end):
+                    value = expected[outer, row, column]
+                    own = stored * value * value
+                    spread = (max(own, variance[outer, row, column]) if variance.size else own) + shared
+                    peak = max(peak, (actual[outer, row, column] - value) ** 2 / spread)
+                    if limits.size:
+                        limits[outer, row, column] = gain * ELEMENT_DEVIATIONS * math.sqrt(spread)
+            if not block_score < np.inf:  # max() would lose a NaN.
+                block_score = np.inf
+            if blocks.size:
+                blocks[outer, block] = block_score
+            worst = max(worst, block_score, math.sqrt(peak) / (gain * ELEMENT_DEVIATIONS))
+    return worst
+
+
+def _add_squared_errors(
+    actual: np.ndarray, expected: np.ndarray, edges: np.ndarray, sums: np.ndarray, means: np.ndarray
+) -> None:
+    for outer in range(actual.shape[0]):
+        for row in range(actual.shape[1]):
+            for block in range(len(edges) - 1):
+                total = 0.0
+                for column in range(edges[block], edges[block + 1]):
+                    square = (actual[outer, row, column] - expected[outer, row, column]) ** 2
+                    sums[outer, row, column] += square
+                    total += square
+                means[outer, block] += total / (actual.shape[1] * (edges[block + 1] - edges[block]))
+
+
+class Limits:
+    """With no twins added, the limits are those of rounding the reference once."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.expected, self.precision = reference.exact, reference.precision
+        self.twins = 0
+        self._edges = reference.edges
+        self._rounded: Tensors = {}
+        self._noise: Tensors = {}
+        self._allowance: Tensors = {}
+        self._block_errors: dict[str, list[np.ndarray]] = {}
+
+    def add_twin(self, twin: Tensors, names: list[str]) -> None:
+        self.twins += 1
+        for name in names:
+            sums = self._rounded if self.twins == 1 else self._noise
+            if name not in sums:
+                sums[name] = np.zeros(twin[name].shape)
+            edges = self._edges(name)
+            means = np.zeros((len(sums[name]), len(edges) - 1))
+            host_entry(_add_squared_errors)(twin[name], self.expected[name], edges, sums[name], means)
+            if self.twins > 1:
+                self._block_errors.setdefault(name, []).append(means)
+
+    def allow(self, other: Tensors, names: list[str]) -> None:
+        """`other` is as right as the reference. Its difference is a fact, so the gain does not widen it."""
+        for name in other.keys() & names:
+            squares = np.square((other[name] - self.expected[name]) * (2 / self.precision.gain))
+            self._allowance[name] = np.maximum(squares, self._allowance.get(name, 0.0))
+
+    def variance(self, name: str, index: Any = ...) -> Any:
+        if name not in self._noise:
+            return _NONE_3D
+        variance = self._rounded[name][index] * (ROUNDED_SHARE * (self.twins - 1))
+        variance += self._noise[name][index]
+        variance /= self.twins - 1
+        return variance + self._allowance[name][index] if name in self._allowance else variance
+
+    def may_overflow(self, name: str) -> bool:
+        """Whether rounding could take a correct result out of its type's range."""
+        expected, largest = self.expected[name], self.precision.largest
+        # Bounds on the sums spare most cases the work on every element.
+        squares = sum(sums[name].max(initial=0.0) for sums in (self._rounded, self._noise))
+        size = np.maximum(expected.max(initial=0.0), -expected.min(initial=0.0))
+        if name not in self._allowance and size + 4 * np.sqrt(squares) <= largest:
+            return False
+        return not (np.abs(expected) + 4 * np.sqrt(self.variance(name)) <= largest).all()
+
+    def score(self, name: str, actual: np.ndarray, settled: bool) -> float:
+        """`settled` says that there are twins enough to tell how much their blocks' errors scatter."""
+        return self._call(name, actual, settled, _NONE_3D, _NONE_2D)
+
+    def details(self, name: str, actual: np.ndarray) -> Scores:
+        limits, blocks = np.zeros(actual.shape), np.zeros((len(actual), len(self._edges(name)) - 1))
+        return Scores(self._call(name, actual, True, limits, blocks), limits, blocks)
+
+    def element_limits(self, name: str) -> np.ndarray:
+        return self.details(name, self.expected[name]).limits
+
+    def _call(
+        self, name: str, actual: np.ndarray, settled: bool, limits: np.ndarray, blocks: np.ndarray
+    ) -> float:
+        scatter, precision = _NONE_2D, self.precision
+        if settled and name in self._block_errors:
+            errors = np.sqrt(self._block_errors[name])
+            scatter = errors.std(axis=0) / (errors.mean(axis=0) + precision.least)
+        arrays = (actual, self.expected[name], self.variance(name), scatter, self._edges(name))
+        return host_entry(_score)(
+            *arrays, precision.roundoff, float(precision.least), float(precision.gain), limits, blocks
+        )
