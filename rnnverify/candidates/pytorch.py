@@ -27,8 +27,9 @@ def torch_like(
     with PyTorch's parameter names. It is taken for an LSTM unless its base class or `cells` says otherwise;
     a mapping gives a factory for each cell. Other keywords are those of `Declaration`.
     """
-    torch = _torch()
+    _torch()
     from rnnverify.candidates.torch_call import ModuleCall
+    from rnnverify.candidates.torch_devices import checked_device, detail_of
 
     factories = _factories(factory, declared.pop("cells", None))
     fixed = [key for key in ("weights", "gate_order", *_NEVER) if declared.get(key)]
@@ -41,14 +42,9 @@ def torch_like(
     declaration = Declaration(**declared, accepts=lambda case: _torch_accepts(case) and accepts(case))
     if not set(variants := declaration.capabilities.variants or ()) <= {"proj_size"}:
         raise ValueError(f"torch_like has only the variant proj_size; got {variants}")
-    try:
-        device = torch.device(device)
-    except RuntimeError as error:
-        raise ValueError(f"device must be one that torch knows; got {device!r}") from error
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"{name or 'device cuda'} needs a GPU, and torch {torch.__version__} finds none")
+    device = checked_device(device, name)
     call = ModuleCall(factories, device, declaration)
-    detail = _detail(device, declaration.arithmetic.tf32)
+    detail = detail_of(device, declaration.arithmetic.tf32)
     name = name or name_of(next(iter(factories.values())))
     return Candidate(call, declaration, name, detail, run_related=call.related)
 
@@ -109,10 +105,3 @@ def _torch_accepts(case: Case) -> bool:
     network = case.network
     shows_masks = not case.has_dropout or network.num_layers == 2
     return any(case.sequence_lengths) and network.proj_size < network.hidden_size and shows_masks
-
-
-def _detail(device: Any, tf32: bool) -> str:
-    torch = _torch()
-    if device.type != "cuda":
-        return f"torch {torch.__version__}, {device}"
-    return f"torch {torch.__version__}, {torch.cuda.get_device_name(device)}, TF32 {'on' if tf32 else 'off'}"

@@ -9,46 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rnnverify.arithmetic import storage_name
 from rnnverify.candidates.base import Call
 from rnnverify.candidates.declaration import Declaration
+from rnnverify.candidates.torch_devices import host_tensor, memory_of, on_device, tf32
 from rnnverify.candidates.torch_dropout import mask_of
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
-
-
-@contextmanager
-def _tf32(allowed: bool) -> Iterator[None]:
-    cudnn, matmul = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
-    torch.backends.cudnn.allow_tf32 = allowed
-    torch.set_float32_matmul_precision("high" if allowed else "highest")
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = cudnn
-        torch.set_float32_matmul_precision(matmul)
-
-
-def _host_tensor(array: np.ndarray) -> Any:
-    """A tensor on the array's own memory, with its strides."""
-    if not array.flags.writeable or min(array.strides) < 0:
-        array = array.copy()
-    if storage_name(array.dtype) == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
-def _memory_of(tensor: Any) -> Any:
-    """All that a tensor spans, its gaps too."""
-    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.as_strided((span if tensor.numel() else 0,), (1,))
-
-
-def _on_device(host: Any, device: Any) -> Any:
-    if host.is_contiguous():
-        return host.to(device)
-    # `to` would close the gaps.
-    return _memory_of(host).to(device).as_strided(host.shape, host.stride())
 
 
 @contextmanager
@@ -85,7 +51,7 @@ class ModuleCall:
     def related(self, earlier: Call | None, call: Call) -> dict[str, Any]:
         with ExitStack() as settings:
             if self.device.type == "cuda":
-                settings.enter_context(_tf32(self.declaration.arithmetic.tf32))
+                settings.enter_context(tf32(self.declaration.arithmetic.tf32))
                 settings.enter_context(warnings.catch_warnings())
                 # torch never flattens bfloat16 weights, and says so at every call.
                 warnings.filterwarnings(
@@ -116,23 +82,23 @@ class ModuleCall:
         copies = dict(module.named_parameters()) | (started.given if self.device.type != "cpu" else {})
         for name, host in (weights | started.hosts).items():
             if name in copies:
-                _memory_of(host).copy_(
-                    _memory_of(copies[name].detach())
+                memory_of(host).copy_(
+                    memory_of(copies[name].detach())
                     if name in started.hosts
                     else copies[name].detach().reshape(-1)
                 )
         return result
 
     def _load(self, module: Any, inputs: Inputs, changes: bool = True) -> dict[str, Any]:
-        weights = {name: _host_tensor(array) for name, array in inputs.w.items()}
+        weights = {name: host_tensor(array) for name, array in inputs.w.items()}
         if changes:
             module.load_state_dict(weights)
         return weights
 
     def _start(self, module: Any, call: Call) -> _Started:
         case = call.case
-        hosts = {name: _host_tensor(array) for name, array in call.inputs.arrays().items() if name != "w"}
-        given = {name: _on_device(host, self.device).detach() for name, host in hosts.items()}
+        hosts = {name: host_tensor(array) for name, array in call.inputs.arrays().items() if name != "w"}
+        given = {name: on_device(host, self.device).detach() for name, host in hosts.items()}
         for name in given if case.training else ():
             given[name].requires_grad_(not name.startswith("d"))
         module.train(case.training)
