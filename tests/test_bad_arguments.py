@@ -26,7 +26,7 @@ WRONG = {
     "did you mean 'hidden_size'": lambda: CASE.replace(hiden_size=2),
     "name must be one of y": lambda: CASE.shape("output"),
     "needs a number": lambda: rv.Case.parse("tanh-i2-h3-t2-act_affine_1_2_3"),
-    "absent must be a list": lambda: rv.grid("smoke", absent=5),
+    "absent must be a collection of names; got 5": lambda: rv.grid("smoke", absent=5),
     "activations must be a list": lambda: rv.grid("smoke", activations=5),
     "got 'strength'": lambda: rv.product(cell="gru", strength=2),
     "skip_input=True with input_size": lambda: rv.product(cell="gru", skip_input=[False, True]),
@@ -41,7 +41,7 @@ WRONG = {
         2, cell=["gru", "lstm"], batch=MANY[:600], steps=MANY[:600]
     ),
     "a grid is a name or a list": lambda: rv.fit(None),
-    "did you mean 'cells'": lambda: rv.candidate(cell="lstm"),
+    "did you mean 'cells'": lambda: rv.candidate(cell="lstm")(right),
     "accepts must be a function": lambda: rv.candidate(right, accepts=True),
     "name must be text": lambda: rv.candidate(right, name=5),
     "one order for each cell": lambda: rv.candidate(right, gate_order=["ifgo", "iofg"]),
@@ -87,11 +87,7 @@ def test_ordinary_spellings_just_work():
 
 def test_declaring_more_keeps_what_was_declared():
     narrowed = rv.candidate(rv.candidate(right, name="mine", weights="torch"), cells="gru")
-    assert (narrowed.name, narrowed.declaration.weights, narrowed.declaration.cells) == (
-        "mine",
-        "torch",
-        ("gru",),
-    )
+    assert (narrowed.name, narrowed.declaration.declared) == ("mine", {"weights": "torch", "cells": ("gru",)})
 
 
 def test_outputs_that_go_unchecked_are_said_to_be_left_out():

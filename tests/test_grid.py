@@ -5,8 +5,14 @@ import pytest
 import rnnverify as rv
 
 
-@rv.parametrize("standard", candidate="cuda-host")
+@rv.parametrize("smoke", candidate="cuda-host")
 def test_cuda_host(case):
+    rv.assert_correct("cuda-host", case)
+
+
+# All of `standard`, in every type, is for `make verify`.
+@rv.parametrize([case for case in rv.fit("standard", "cuda-host").cases if case.cost < 0.003])
+def test_cuda_host_on_the_small_cases_of_standard(case):
     rv.assert_correct("cuda-host", case)
 
 

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -36,17 +37,46 @@ def place_of(path):
     return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
 
 
-def imported_places(path):
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_of(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imported_names(path):
     package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
     for node in ast.walk(ast.parse(path.read_text())):
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
-        if isinstance(node, ast.ImportFrom):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            names = [f"{module}.{name}" for name in names]
-        for name in names:
-            if name.startswith("rnnverify."):
-                # A public name counts as the place where it is defined.
-                yield rnnverify._HOMES.get(name.split(".")[1], name.split(".")[1]).split(".")[0]
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+# A public name counts as the place where it is defined.
+HOMES = {f"rnnverify.{name.rpartition('.')[2]}": name for name in imported_names(PACKAGE / "__init__.pyi")}
+
+
+def imported_modules(path):
+    """Also those that a function imports when it is called."""
+    names = (HOMES.get(name, name) for name in imported_names(path) if name.startswith("rnnverify."))
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names} - {"rnnverify"}
+
+
+def imported_places(path):
+    return {module.split(".")[1] for module in imported_modules(path)}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {module: imported_modules(path) - {module} for module, path in MODULES.items()}
+    assert "rnnverify.cases.data" in imports["rnnverify.cases.case"]
+    graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_every_public_name_loads():
+    assert len(HOMES) == len(rnnverify.__all__) > 20
+    assert all(getattr(rnnverify, name) for name in rnnverify.__all__)
 
 
 def test_every_subpackage_has_a_level():

@@ -19,7 +19,7 @@ from rnnverify.report.junit import run_as_junit
 from rnnverify.report.page import run_as_html
 from rnnverify.report.records import read_run, run_as_json
 from rnnverify.report.run import Run, merge
-from rnnverify.verdict.report import Mismatch
+from rnnverify.candidates.results import Mismatch
 
 Work = Callable[[], Any]
 _WIDTH, _BATCH = 64, 32

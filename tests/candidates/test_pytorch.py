@@ -71,7 +71,7 @@ def test_no_gpu_is_said(monkeypatch):
     "text",
     [
         "gru-i3-h3-skip-len2",
-        "gru-i3-h3-l2-drop0.5-len2",
+        "gru-i3-h3-l3-drop0.5-len2",
         "gru-i3-h3-len2.0",
         "gru-i3-h3-b2-t0",
         "gru-i3-h3-reverse-len2",
@@ -139,7 +139,7 @@ def test_a_lost_gradient_fails():
 
 def test_the_cells_of_a_factory():
     def cells(*arguments, **declared):
-        return rv.torch_like(*arguments, **declared).declaration.cells
+        return rv.torch_like(*arguments, **declared).declaration.capabilities.cells
 
     assert cells(torch.nn.RNN) == ("relu", "tanh")
     assert cells(torch.nn.RNN, cells="tanh") == ("tanh",)
@@ -147,8 +147,8 @@ def test_the_cells_of_a_factory():
     assert cells({"GRU": torch.nn.GRU, "lstm": torch.nn.LSTM}) == ("gru", "lstm")
     with pytest.raises(TypeError, match="builds a module"):
         rv.torch_like(torch.nn.GRU(3, 4))
-    with pytest.raises(ValueError, match="cannot declare dropout"):
-        rv.torch_like(torch.nn.GRU, dropout=True)
+    with pytest.raises(ValueError, match="cannot declare skip_input"):
+        rv.torch_like(torch.nn.GRU, skip_input=True)
 
 
 def test_a_check_leaves_torchs_generator_alone():

@@ -19,8 +19,7 @@ OPTIONS = {
 }
 # Options in different groups never rule each other out.
 GROUPS = [
-    ("skip_input", "input_size", "hidden_size"),
-    ("lengths", "batch", "steps", "layout"),
+    ("lengths", "layout"),
     ("cell", "cx", "cy"),
 ]
 
@@ -58,13 +57,7 @@ def is_valid(row):
 
 def missing_triples(cases, options):
     rows = [row for case in cases for row in rows_of(case)]
-    # The few cases whose sequences are all empty are an addition, with sizes of their own.
-    options = options | {
-        name: {vars(c.network).get(name) or vars(c)[name] for c in cases if c.sequences.rows}
-        for name in SIZES
-    }
-    assert all(len(options[name]) >= 3 and 1 in options[name] for name in SIZES)
-    valid_row = next(row for row in rows if is_valid(row))
+    valid_row = next(row for row in rows if is_valid(row) and row["batch"] > 2 and row["steps"] > 1)
     allowed = {}
     for group in GROUPS:
         combinations = (
@@ -170,3 +163,25 @@ def test_a_wrong_grid_says_why(name, narrowing, message):
 def test_a_value_that_one_part_lists_reaches_the_parts_that_list_none():
     plain, saturating = (rv.grid("sizes", dtype="f32", data=data) for data in ("normal", "saturating"))
     assert [case.replace(data="normal") for case in saturating] == plain
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_standard_gives_each_class_of_a_size_every_option(size):
+    rows = [row for case in rv.grid("standard", dtype="float32") for row in rows_of(case)]
+    missing = []
+    for low, high in itertools.pairwise((1, 8, 31, 32, 64, 128, 256, 1024, 2048)):
+        inside = [row for row in rows if low < row[size] <= high]
+        missing += [
+            (high, name, value)
+            for name, values in OPTIONS.items()
+            for value in values
+            if not any(row[name] == value for row in inside)
+        ]
+    assert missing == []
+
+
+def test_standard_has_each_two_sizes_large_together_and_goes_past_16_bits():
+    cases = rv.grid("standard", dtype="float32")
+    for pair in itertools.combinations(SIZES, 2):
+        assert any(min(case.sizes()[name] for name in pair) > 1024 for case in cases), pair
+    assert any(case.steps > 2**16 for case in cases) and any(case.batch > 2**16 for case in cases)

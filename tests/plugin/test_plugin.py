@@ -120,7 +120,7 @@ def test_a_loop_that_a_skip_cuts_short_fails_the_run(suite):
     folder = suite()
     folder.makepyfile(test_mine=f"{HEAD}def test_loop():\n {loop}: rv.assert_correct(kernel, case)")
     result = folder.runpytest()
-    assert result.ret == 1 and f"stopped at {kernels.FEW[1]} (unsupported)" in summary_of(result)[-1]
+    assert result.ret == 1 and "test_loop checks several cases or candidates" in summary_of(result)[-1]
 
 
 def test_options_that_no_test_takes_do_not_go_unmentioned(suite):
@@ -138,12 +138,11 @@ def test_a_wrong_keyword_is_one_message(suite):
 
 @pytest.mark.parametrize(("share", "status"), [("0.125", 0), ("0.12", 1)])
 def test_inconclusive_cases_are_counted_apart_and_limited(suite, monkeypatch, share, status):
-    def verify(candidate, case):
-        return rv.Report(
-            case, "inconclusive" if case == kernels.ODD_ONE else "pass", "mine", reason="all zero"
-        )
+    def verify_many(candidate, cases):
+        for case in cases:
+            yield rv.Report(case, "inconclusive" if case == kernels.ODD_ONE else "pass", "mine", reason="all zero")
 
-    monkeypatch.setattr("rnnverify.verdict.verify.verify", verify)
+    monkeypatch.setattr("rnnverify.plugin.verdicts.verify_many", verify_many)
     result = suite().runpytest(f"--rnn-max-inconclusive={share}")
     assert result.ret == status and "7 passed, 1 inconclusive" in result.outlines[-1]
 

@@ -13,7 +13,9 @@ from rnnverify.report.known import KnownFailure
 from rnnverify.report.page import failures_by_option, run_as_html
 from rnnverify.report.records import read_run, run_as_json
 from rnnverify.report.run import Run, merge
-from rnnverify.verdict.report import HeatMap, Mismatch, Place
+from rnnverify.candidates.results import Mismatch
+from rnnverify.references.protocol import Place
+from rnnverify.verdict.report import HeatMap
 
 CASE = rv.Case.parse("lstm-i2-h3-len2.1")
 MARKUP = '<script>&"[bold]\x1b[2J\x00\ud800'
@@ -52,7 +54,9 @@ def run_of(*statuses, **about):
 @pytest.mark.parametrize(
     ("run", "green"),
     [
-        (run_of("pass", "unsupported"), True),
+        (run_of("pass", "pass", "pass", "unsupported"), True),
+        (run_of("pass", "pass", "unsupported"), False),
+        (run_of("pass", "unsupported", max_unsupported=0.5), True),
         (run_of(), False),
         (run_of("unsupported"), False),
         (run_of("pass", "fail"), False),
@@ -60,7 +64,7 @@ def run_of(*statuses, **about):
         (run_of("pass", unfinished=1), False),
         (run_of("pass", troubles=("interrupted",)), False),
         (run_of(*["pass"] * 19, "inconclusive"), True),
-        (run_of(*["pass"] * 18, "inconclusive", *["unsupported"] * 50), False),
+        (run_of(*["pass"] * 18, "inconclusive", *["unsupported"] * 50, max_unsupported=1), False),
         (run_of("inconclusive", max_inconclusive=1), False),
         (run_of("pass", "fail", known=(KnownFailure("*seed1", "mine", "why"),)), True),
         (run_of("pass", "fail", known=(KnownFailure("*seed1", "theirs", "why"),)), False),
@@ -92,8 +96,8 @@ def test_a_report_of_version_1_still_opens():
         ("rnnverify-report", "other", "lacks"),
         ('"status": "fail"', '"status": "pass"', "counts do not match"),
         ('"status": "fail"', '"status": "fine"', "status 'fine'"),
-        ('"status": "fail", ', "", "lacks status"),
-        ('"score": 250.0', '"score": "high"', "reports: score: expected float"),
+        ('"status": "fail", ', "", "missing required field `status`"),
+        ('"score": 250.0', '"score": "high"', r"Expected `float`, got `str` - at `\$.reports\[1\].score`"),
         ('"shard": 2', '"shard": 4', "out of range"),
         ("]}\n", "", "Expecting"),
     ],

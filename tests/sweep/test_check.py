@@ -134,11 +134,10 @@ def test_a_candidate_that_always_dies_is_given_up_on(monkeypatch):
 
 
 def test_heat_maps_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr("rnnverify.sweep.rounds._MOST_WITH_HEAT_MAPS", 3)
     monkeypatch.setattr("rnnverify.report.run.Run.trimmed", lambda run: run)
     invoke("check kernels:wrong --grid kernels:MANY -n 0 --json run.json")
     run = read_run("run.json")
-    assert run.groups[0].reports[0].heat_maps and sum(bool(report.heat_maps) for report in run.reports) <= 4
+    assert run.groups[0].reports[0].heat_maps and sum(bool(report.heat_maps) for report in run.reports) <= 2
 
 
 SERVER = """

@@ -11,7 +11,7 @@ def seated(monkeypatch):
     """Seats a worker on a machine of 16 cores, and returns its environment."""
 
     def seat(place, nvidia=(), rocm=0, **environment):
-        monkeypatch.setattr(os, "environ", environment | {"RNNVERIFY_SEAT": place})
+        monkeypatch.setattr(os, "environ", environment | {"RNNVERIFY_SHARE": place})
         monkeypatch.setattr(machine, "cores", lambda: 16)
         monkeypatch.setattr(machine, "_nvidia_gpus", lambda: list(nvidia))
         monkeypatch.setattr(machine, "_rocm_gpu_count", lambda: rocm)
@@ -25,7 +25,7 @@ def seated(monkeypatch):
 def test_workers_are_counted_by_machine():
     specs = [XSpec(text) for text in ("popen", "ssh=a", "popen", "ssh=b", "ssh=a", "ssh=a")]
     machine.assign_shares(specs)
-    assert [spec.env["RNNVERIFY_SEAT"] for spec in specs] == ["0/2", "0/3", "1/2", "0/1", "1/3", "2/3"]
+    assert [spec.env["RNNVERIFY_SHARE"] for spec in specs] == ["0/2", "0/3", "1/2", "0/1", "1/3", "2/3"]
 
 
 def test_threads_are_divided_and_a_lower_limit_stays(seated):
