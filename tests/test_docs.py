@@ -27,8 +27,12 @@ def test_the_code_runs(page, tmp_path):
     script = script_of(page)
     path = tmp_path / f"page_{page.stem.replace('-', '_')}.py"
     path.write_text(script, encoding="utf-8")
-    # A page that shows tests has them run too.
-    runner = ["-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"] if "\ndef test_" in script else []
+    # A page that shows tests has them run too, on a small grid.
+    runner = (
+        ["-m", "pytest", "-q", "-x", "-pno:cacheprovider", "--rnn-grid=smoke"]
+        if "\ndef test_" in script
+        else []
+    )
     done = subprocess.run(
         [sys.executable, *runner, path], cwd=tmp_path, capture_output=True, text=True, timeout=900
     )

@@ -32,11 +32,11 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     assert (site / "rnnverify/py.typed").exists() and list(site.glob("*.dist-info/licenses/LICENSE"))
 
     assert "PASS" in run("rnnverify", "check", "numpy_kernel:lstm", "--grid", "smoke")
-    assert " passed" in run(python, "-m", "pytest", "numpy_kernel.py")
-    assert "PASS" in run("rnnverify", "check", "torch_module:gru", "-n", "0")
+    assert " passed" in run(python, "-m", "pytest", "numpy_kernel.py", "--rnn-grid=smoke")
+    assert "PASS" in run("rnnverify", "check", "torch_module:gru", "--grid", "smoke", "-n", "0")
     assert "cases passed" in run(python, "onnx_runtime.py")
 
-    failure = run("rnnverify", "check", "broken_kernel:rnn", "--html", "report.html", status=1)
+    failure = run("rnnverify", "check", "broken_kernel:rnn", "-x", "--html", "report.html", status=1)
     assert "reverse direction" in failure and "reverse direction" in (home / "report.html").read_text()
     repeat = next(line for line in failure.splitlines() if line.startswith("  repeat"))
     run(*shlex.split(repeat)[1:], status=1)

@@ -15,11 +15,11 @@ import numpy as np
 import rnnverify as rv
 from benchmarks.speed.tables import Target, print_head, print_row
 from rnnverify import cli, exchange
+from rnnverify.candidates.results import Mismatch
 from rnnverify.report.junit import run_as_junit
 from rnnverify.report.page import run_as_html
 from rnnverify.report.records import read_run, run_as_json
 from rnnverify.report.run import Run, merge
-from rnnverify.candidates.results import Mismatch
 
 Work = Callable[[], Any]
 _WIDTH, _BATCH = 64, 32

@@ -4,15 +4,8 @@ from typing import Any
 
 import pytest
 
+from rnnverify.plugin.marks import MARKER
 from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED, TIMEOUT
-
-MARKER = "rnn_cases"
-
-
-def case_of(item: pytest.Item) -> Any:
-    """None for other tests, and for the placeholder of an empty grid."""
-    case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
-    return case if hasattr(case, "wanted") and item.get_closest_marker(MARKER) else None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -8,8 +8,8 @@ import pytest
 
 from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.protocol import BaseCase
-from rnnverify.plugin import MARKER
 from rnnverify.plugin.checking import Checking
+from rnnverify.plugin.marks import MARKER
 from rnnverify.support.text import printable
 from rnnverify.sweep.machine import take_share
 from rnnverify.sweep.selection import as_grid

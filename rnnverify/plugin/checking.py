@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pytest
 
-from rnnverify.plugin import MARKER, case_of
 from rnnverify.plugin.cut_short import has_more_to_check
+from rnnverify.plugin.marks import MARKER, case_of
 from rnnverify.plugin.settings import Settings
 from rnnverify.support.text import printable
 from rnnverify.sweep.shards import plan_digest

@@ -7,7 +7,7 @@ from typing import Any
 from rnnverify.candidates.lookup import is_built_in
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.case import Case
-from rnnverify.plugin import case_of
+from rnnverify.plugin.marks import case_of
 from rnnverify.verdict.report import Report
 from rnnverify.verdict.verify import verify_many
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from rnnverify.candidates.protocol import Candidate
-from rnnverify.plugin import case_of
 from rnnverify.plugin.lookahead import Lookahead
+from rnnverify.plugin.marks import case_of
 from rnnverify.plugin.settings import Settings
 from rnnverify.report.run import picture_rank
 from rnnverify.verdict.diagnosis.grouping import kind_of_failure, simplicity

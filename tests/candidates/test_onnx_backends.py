@@ -37,7 +37,9 @@ def not_passed(candidate, cases):
 
 @pytest.mark.parametrize("grid", ["standard", "onnx", "migraphx"])
 def test_onnxruntime_passes(grid):
-    assert not not_passed("onnxruntime", [case for case in rv.fit(grid, "onnxruntime").cases if case.cost < 0.01])
+    assert not not_passed(
+        "onnxruntime", [case for case in rv.fit(grid, "onnxruntime").cases if case.cost < 0.01]
+    )
 
 
 def test_onnxruntime_names_its_version():

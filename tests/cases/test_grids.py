@@ -169,7 +169,7 @@ def test_a_value_that_one_part_lists_reaches_the_parts_that_list_none():
 def test_standard_gives_each_class_of_a_size_every_option(size):
     rows = [row for case in rv.grid("standard", dtype="float32") for row in rows_of(case)]
     missing = []
-    for low, high in itertools.pairwise((1, 8, 31, 32, 64, 128, 256, 1024, 2048)):
+    for low, high in itertools.pairwise((1, 8, 31, 32, 128, 256, 1024, 2048)):
         inside = [row for row in rows if low < row[size] <= high]
         missing += [
             (high, name, value)

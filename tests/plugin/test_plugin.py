@@ -140,7 +140,9 @@ def test_a_wrong_keyword_is_one_message(suite):
 def test_inconclusive_cases_are_counted_apart_and_limited(suite, monkeypatch, share, status):
     def verify_many(candidate, cases):
         for case in cases:
-            yield rv.Report(case, "inconclusive" if case == kernels.ODD_ONE else "pass", "mine", reason="all zero")
+            yield rv.Report(
+                case, "inconclusive" if case == kernels.ODD_ONE else "pass", "mine", reason="all zero"
+            )
 
     monkeypatch.setattr("rnnverify.plugin.verdicts.verify_many", verify_many)
     result = suite().runpytest(f"--rnn-max-inconclusive={share}")
@@ -191,7 +193,10 @@ def test_unittest_failures_and_collection_errors_reach_the_report(suite):
         test_old=f"{HEAD}import unittest\nclass Old(unittest.TestCase):\n {method}", test_bad="1 / 0"
     )
     result = folder.runpytest("--continue-on-collection-errors")
-    assert summary_of(result)[-1] == "FAIL  8 passed, 1 failed; some tests could not be collected"
+    assert (
+        summary_of(result)[-1]
+        == "FAIL  8 passed, 1 failed; some tests could not be collected; kernels:wrong: nothing passed"
+    )
 
 
 def test_collecting_gives_no_verdict(suite):

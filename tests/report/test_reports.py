@@ -7,14 +7,14 @@ from xml.etree import ElementTree
 import pytest
 
 import rnnverify as rv
+from rnnverify.candidates.results import Mismatch
+from rnnverify.references.protocol import Place
 from rnnverify.report import terminal
 from rnnverify.report.junit import run_as_junit
 from rnnverify.report.known import KnownFailure
 from rnnverify.report.page import failures_by_option, run_as_html
 from rnnverify.report.records import read_run, run_as_json
 from rnnverify.report.run import Run, merge
-from rnnverify.candidates.results import Mismatch
-from rnnverify.references.protocol import Place
 from rnnverify.verdict.report import HeatMap
 
 CASE = rv.Case.parse("lstm-i2-h3-len2.1")
