@@ -36,14 +36,32 @@ _MIXTURES = 60
 _CHEAP, _UNAFFORDABLE = 0.06, 8.0
 # Two large sizes together get so many cases, within this cost.
 _PAIR_CASES, _PAIR_BUDGET = 3, 0.25
+# However many types a kernel has, what costs more than this is crossed with the options in only so many.
+_SHARED_COST, _COSTLY_RUNS = 0.03, 2
 _DEEP_SIZES = (1, 32, 65, 256, 1025)
 _LONG = 256
 _MOST_RANDOM_COST = 1.0
 
 
 def standard(scope: Scope) -> list[Case]:
-    grids = (_Standard.of(scope, dtype) for dtype in scope.values("dtype", DTYPES))
-    return most_telling_first(part for grid in grids if grid for part in grid.parts())
+    grids = [grid for dtype in scope.values("dtype", DTYPES) if (grid := _Standard.of(scope, dtype))]
+    parts = []
+    for index, grid in enumerate(grids):
+        for part in grid.parts():
+            costly = [case for case in part if case.cost > _SHARED_COST] if index < _COSTLY_RUNS else []
+            sharing = [other.dtype for other in grids[index::_COSTLY_RUNS]]
+            parts.append(
+                [case for case in part if case.cost <= _SHARED_COST] + list(_dealt(costly, sharing, scope))
+            )
+    return most_telling_first(parts)
+
+
+def _dealt(cases: list[Case], dtypes: list[str], scope: Scope) -> Iterator[Case]:
+    """Each case in one of the types, and each type with a case."""
+    for index in range(max(len(cases), len(dtypes)) if cases else 0):
+        case, dtype = cases[index % len(cases)], dtypes[index % len(dtypes)]
+        fits = FORMATS[dtype].holds(case.gradient_scale) and scope.takes(case.replace(dtype=dtype))
+        yield case.replace(dtype=dtype) if fits else case
 
 
 def random_cases(scope: Scope, random: Random) -> Iterator[Case]:
@@ -95,7 +113,7 @@ class _Standard:
         crossed: dict[str, tuple],
         every: dict[str, tuple],
     ) -> None:
-        self._scope, self._dtype, self._sizes = scope, dtype, sizes
+        self._scope, self.dtype, self._sizes = scope, dtype, sizes
         rules = (*GRID_AXES.rules, *EFFECT_RULES)
         self._crossed, self._every = Options(crossed, rules), Options(every, rules)
         self._small = list(
@@ -104,7 +122,7 @@ class _Standard:
         self._cells, self._modes = every["cell"], every["training"]
 
     def parts(self) -> Iterator[list[Case]]:
-        random = Random(list(DTYPES).index(self._dtype))
+        random = Random(list(DTYPES).index(self.dtype))
         self._crossing = Crossing(self._pool(random), self._shown, self._make, self._cost, COSTLY, random)
         yield self._combinations()
         for cell in self._cells:
@@ -140,7 +158,7 @@ class _Standard:
             )
             row = row | dict.fromkeys(("input_size", "hidden_size"), next(fitting, None))
         try:
-            case = case_of(row | {"dtype": self._dtype})
+            case = case_of(row | {"dtype": self.dtype})
         except (TypeError, ValueError):  # Such as unsorted lengths for one sequence.
             return None
         return case if case.batch == row["batch"] and self._scope.takes(case) else None

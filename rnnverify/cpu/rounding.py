@@ -29,7 +29,7 @@ ROUNDING = np.dtype(
     align=True,
 )
 _EXPONENT_BITS = 0x7FF << 52
-# Knuth's 64-bit linear congruential generator.
+# Odd numbers with well-mixed bits, from Knuth's 64-bit generator.
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
 
 
@@ -58,21 +58,25 @@ def _round(rounding: Record, kind: int, values: Array) -> None:
 
 
 @inlined
-def _next_noise(random: int) -> tuple[int, float]:
-    random = random * _MULTIPLIER + _INCREMENT
-    return random, random * 2.0**-63
+def _noise(start: int, index: int) -> float:
+    """Uniform between -1 and 1. A hash of a counter, so that loops over it vectorise."""
+    bits = start + index * _INCREMENT
+    return (bits ^ (bits >> 32)) * _MULTIPLIER * 2.0**-63
+
+
+def add_relative_noise(values: Array, size: float, start: int, noisy: Array) -> None:
+    for j in range(values.size):
+        noisy[j] = values[j] + values[j] * size * _noise(start, j)
 
 
 @routine
 def disturb(rounding: Record, kind: int, values: Array, absolute_noise: float) -> None:
-    random, relative, floor = rounding.random, rounding.relative_noise[kind], rounding.noise_floor[kind]
+    start, relative, floor = rounding.random, rounding.relative_noise[kind], rounding.noise_floor[kind]
     if relative > 0 or absolute_noise > 0:
         for j in range(values.size):
-            random, noise = _next_noise(random)
-            values[j] += noise * (
-                max(relative * abs(values[j]), floor if values[j] != 0 else 0.0) + absolute_noise
-            )
-        rounding.random = random
+            size = max(relative * abs(values[j]), floor if values[j] != 0 else 0.0) + absolute_noise
+            values[j] += size * _noise(start, j)
+        rounding.random = start + values.size * _INCREMENT
     if rounding.shift[kind]:
         _round(rounding, kind, values)
     if rounding.flushed_below:

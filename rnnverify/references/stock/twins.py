@@ -1,8 +1,7 @@
 """Twins: the emulator run again with the errors that a correct kernel of some precision may have.
 
-The first really rounds every result. The others add random noise of the same size or, in narrow formats,
-round
-on a shifted grid, which shows the errors that repeat from step to step.
+The first really rounds every result. The others add random noise of the same size. In narrow formats every
+second one rounds on a shifted grid instead, which shows the errors that repeat from step to step.
 """
 
 import itertools
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnverify.arithmetic import Precision
+from rnnverify.arithmetic import DTYPES, Precision
 from rnnverify.cpu import rounding
 from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
@@ -21,12 +20,15 @@ from rnnverify.references.stock.kinks import take_sides
 from rnnverify.references.stock.operands import is_matrix, quantized
 from rnnverify.references.stock.passes import Passes
 from rnnverify.references.stock.tensors import reserve_tensors
+from rnnverify.support.compiling import host_entry
 
 # The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
 # cuDNN uses and which is up to 8e-6 off.
 _FUNCTION_ROUNDOFFS = 12
 # Noise this much smaller than the rounding of results changes no limit.
 _NEGLIGIBLE = 1 / 32
+# Over fewer rows, the gain covers a sum's drift. A few of its columns show it.
+_DRIFTING_ROWS, _DRIFT_COLUMNS = 256, 13
 # Waves on tanh and sigmoid go from a near constant to the ripple of a table.
 _FREQUENCIES = (0.1, 0.7, 0.3, 6.0)
 
@@ -51,7 +53,9 @@ class Twins:
             take_sides(forward, self._sides)
         tensors = passes.finish(forward, arithmetic, self._disturb_terms) | computed
         if "dw" in tensors:  # Terms of one sign lose in proportion to their sum.
-            tensors["dw"] = self._noisy(tensors["dw"], self._weight_sum_noise(stalls=True))
+            tensors["dw"] = self._noisy(
+                tensors["dw"], self._weight_sum_noise(stalls=True) + self._drift(tensors["workspace"])
+            )
         return tensors
 
     def _arithmetic(self, index: int) -> np.ndarray:
@@ -60,7 +64,7 @@ class Twins:
         outputs = min(results, states, key=lambda row: row.fraction_bits)
         self._scale = record["grid_scale"] = self._random.uniform(0.8, 1.25) if index else 1.0
         for kind, row in {rounding.RESULT: results, rounding.OUTPUT: outputs, rounding.STATE: states}.items():
-            if index == 0 and row.fraction_bits < 50:
+            if (index == 0 and row.fraction_bits < 50) or (index % 2 == 0 and row.is_narrow):
                 rounding.round_to(arithmetic, kind, row)
             else:
                 record["relative_noise"][kind], record["noise_floor"][kind] = precision.noise(row), row.least
@@ -79,8 +83,11 @@ class Twins:
     def _noisy(self, values: np.ndarray, size: float) -> np.ndarray:
         if size < _NEGLIGIBLE * self._precision.roundoff:
             return values
-        factors = self._random.uniform(1 - size, 1 + size, values.shape)
-        return np.multiply(values, factors, out=factors)
+        noisy = np.empty(values.shape)
+        host_entry(rounding.add_relative_noise)(
+            values.ravel(), size, self._random.integers(2**63), noisy.ravel()
+        )
+        return noisy
 
     def _disturb_operands(self, problem: Problem) -> None:
         """Noise in a product's operands stands for its sum's error, which cancellation does not shrink."""
@@ -116,6 +123,15 @@ class Twins:
             plane = split_reserve(network, problem.batch.rows, problem.reserve)[0][1]
             terms = slot_view(plane, row_layout(network).reserve["recurrent_term"])
             terms[...] = self._noisy(terms, size)
+
+    def _drift(self, terms: np.ndarray) -> float:
+        """Equal terms, as the gradient of a sum gives, round the same way each time. So this really adds."""
+        if terms.shape[1] < _DRIFTING_ROWS:
+            return 0.0
+        sample = terms[:, :, :: terms.shape[2] // _DRIFT_COLUMNS + 1]
+        errors = np.cumsum(sample, axis=1, dtype=DTYPES[self._precision.storage.working.name])[:, -1]
+        errors = errors - sample.sum(axis=1, dtype=np.longdouble)
+        return float(np.nan_to_num(np.abs(errors) / np.abs(sample).sum(axis=1)).max())
 
     def _weight_sum_noise(self, stalls: bool = False) -> float:
         """A narrow sum `stalls` once like terms are too small to move it, and then loses a share of them

@@ -19,7 +19,7 @@ class _Stage(NamedTuple):
     failing: float
 
 
-_STAGES = (_Stage(0, 1.0, math.inf), _Stage(3, 0.7, 300), _Stage(8, 0.9, 30))
+_STAGES = (_Stage(0, 1.0, math.inf), _Stage(1, 1.0, math.inf), _Stage(3, 0.7, 300), _Stage(8, 0.9, 30))
 _ALL_TWINS, _LARGE_CASE_TWINS, _LARGE_CASE_ELEMENTS = 24, 8, 200_000
 # Being within limits proves nothing about a tensor that is off by this share of its rms, and by this much.
 _VAGUE_SHARE, _VAGUE_SIZE = 0.1, 0.01

@@ -110,8 +110,11 @@ class Limits:
             self._allowance[name] = np.maximum(squares, self._allowance.get(name, 0.0))
 
     def variance(self, name: str, index: Any = ...) -> Any:
-        if name not in self._noise:
+        """Further twins add to the first one's share. So what is within its limits is within theirs."""
+        if name not in self._rounded:
             return _NONE_3D
+        if name not in self._noise:
+            return self._rounded[name][index] * ROUNDED_SHARE
         variance = self._rounded[name][index] * (ROUNDED_SHARE * (self.twins - 1))
         variance += self._noise[name][index]
         variance /= self.twins - 1
@@ -121,7 +124,7 @@ class Limits:
         """Whether rounding could take a correct result out of its type's range."""
         expected, largest = self.expected[name], self.precision.largest
         # Bounds on the sums spare most cases the work on every element.
-        squares = sum(sums[name].max(initial=0.0) for sums in (self._rounded, self._noise))
+        squares = sum(sums[name].max(initial=0.0) for sums in (self._rounded, self._noise) if sums)
         size = np.maximum(expected.max(initial=0.0), -expected.min(initial=0.0))
         if name not in self._allowance and size + 4 * np.sqrt(squares) <= largest:
             return False
