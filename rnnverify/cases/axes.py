@@ -92,6 +92,12 @@ def _lengths_fit_layout(lengths: Any, layout: str) -> bool:
     )
 
 
+def _checked_symbolic(name: str, value: Any) -> bool | str:
+    return (
+        checks.choice(name, value, ("batch", "steps")) if isinstance(value, str) else checks.flag(name, value)
+    )
+
+
 def _is_used(value: Any) -> str:
     return "yes" if value else "no"
 
@@ -122,6 +128,13 @@ AXES = AxisTable(
     ),
     Axis("listed_activations", optional(whole(0, 12)), Prefixed("listed"), None, words=None),
     Axis("placeholders", whole(0, 5), Prefixed("placeholders"), 0, words=None),
+    Axis(
+        "symbolic",
+        _checked_symbolic,
+        {True: "symbolic", "batch": "symbolic_batch", "steps": "symbolic_steps"},
+        False,
+        words=_is_used,
+    ),
     _of_network("convention", _as_words(CONVENTIONS), shrinks=False),
     common.DTYPE,
     Axis("layout", one_of(LAYOUTS), _as_words(LAYOUTS), "seq_major", shrinks=False),

@@ -35,6 +35,7 @@ class CaseFields:
     algorithm: MIOpen's algorithm number, which never changes results.
     listed_activations, placeholders: how an ONNX node is written. It lists this many activations (None: as
         the operator asks) and ends its inputs with this many empty names.
+    symbolic: an ONNX model has symbols for the batch and the steps, or for the one that this names.
     """
 
     network: Network
@@ -59,6 +60,7 @@ class CaseFields:
     algorithm: int = 0
     listed_activations: int | None = None
     placeholders: int = 0
+    symbolic: bool | str = False
 
     def __post_init__(self) -> None:
         checked_network(self.network)
