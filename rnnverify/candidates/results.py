@@ -48,7 +48,10 @@ class Result:
         ]
 
     def checked(self, name: str, value: Any, shape: tuple[int, ...], dtype: str) -> np.ndarray | None:
-        """A returned array on the host, or None with a fault noted."""
+        """A returned array on the host, or None with a fault noted. An adapter may return the fault."""
+        if isinstance(value, Mismatch):
+            self.faults.append(value)
+            return None
         if value is None:
             self.faults.append(Mismatch(name, "missing", "not returned, and not declared absent"))
             return None
