@@ -1,4 +1,4 @@
-"""A node of a real ONNX model as a case with the model's own weights."""
+"""A node of a real ONNX model as cases with the model's own weights."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs, make_inputs
 from rnnverify.cases.lengths import KINDS, make_lengths
 from rnnverify.onnx import schema
-from rnnverify.onnx.attributes import read_layer
+from rnnverify.onnx.attributes import Layer, read_layer
 from rnnverify.onnx.constants import NotConstant
 from rnnverify.onnx.models import ModelNode
 
-# For sizes that a model leaves symbolic.
-_OPEN_BATCH, _OPEN_STEPS = 5, 12
+# The batch and steps that are tried where a model leaves them open: ordinary, streaming and long.
+_OPEN_SIZES = ((5, 12), (1, 1), (2, 67))
 
 
 class Uncheckable(Exception):
@@ -31,14 +31,14 @@ class NodeCase(NamedTuple):
         return make_inputs(self.case, **self.own)
 
 
-def node_case(node: ModelNode, convention: str, *, batch: int | None, steps: int | None) -> NodeCase:
+def node_cases(node: ModelNode, convention: str, *, batch: int | None, steps: int | None) -> list[NodeCase]:
     """`batch` and `steps` replace the model's sizes, as far as its constant lengths and states allow.
 
     A damaged file raises `ValueError` or `OSError`; a node that is invalid, or whose weights are not in the
     file, raises `Uncheckable`.
     """
-    if node.op_type not in schema.OPERATORS:
-        raise Uncheckable("only ONNX's own RNN, GRU and LSTM are known")
+    if node.operator not in schema.OPERATORS:
+        raise Uncheckable("only ONNX's own RNN, GRU and LSTM, and DynamicQuantizeLSTM, are known")
     if missing := [role for role in ("X", "W", "R") if role not in node.inputs]:
         raise Uncheckable(f"the node is invalid: it lacks {', '.join(missing)}")
     try:
@@ -49,24 +49,34 @@ def node_case(node: ModelNode, convention: str, *, batch: int | None, steps: int
         with contextlib.suppress(NotConstant):
             tensors[role] = node.constant(role)
     try:
-        return _with_tensors(node, tensors, convention, batch, steps)
+        layer = read_layer(node.operator, node.attributes, tensors, convention)
+        fixed = _fixed_sizes(node, layer)
+        sizes = (
+            (batch or fixed["batch"] or size, steps or fixed["steps"] or length)
+            for size, length in _OPEN_SIZES
+        )
+        found = (_node_case(node, layer, tensors, *each) for each in sizes)
+        return list({each.case: each for each in found}.values())
     except (TypeError, ValueError) as error:
         raise Uncheckable(f"the node is invalid: {error}") from None
 
 
-def _with_tensors(
-    node: ModelNode, tensors: dict[str, np.ndarray], convention: str, batch: int | None, steps: int | None
+def _fixed_sizes(node: ModelNode, layer: Layer) -> dict[str, int | None]:
+    """None where the model leaves a size open."""
+    shape, width = node.scope.shape(node.inputs["X"]) or (None,) * 3, layer.network.input_size
+    if len(shape) != 3 or shape[2] not in (None, width):
+        raise ValueError(f"X must have three axes, the last of size {width}; got {shape}")
+    axes = schema.tensor_shape("X", layer.network, "steps", "batch", layer.layout)
+    return dict(zip(axes[:2], shape[:2], strict=True))
+
+
+def _node_case(
+    node: ModelNode, layer: Layer, tensors: dict[str, np.ndarray], batch: int, steps: int
 ) -> NodeCase:
-    attributes = node.attributes
-    network, layout, w = read_layer(node.op_type, attributes, tensors, convention)
+    network, layout, w = layer
     states = {role: tensors[role] for role in schema.STATES if role in tensors}
     lengths: Any = tensors.get("sequence_lens")
-
-    shape = node.scope.shape(node.inputs["X"]) or (None,) * 3
-    if len(shape) != 3 or shape[2] not in (None, network.input_size):
-        raise ValueError(f"X must have three axes, the last of size {network.input_size}; got {shape}")
-    fixed_steps, fixed_batch = shape[:2] if layout == "seq_major" else shape[1::-1]
-    batch, steps = batch or fixed_batch or _OPEN_BATCH, steps or fixed_steps or _OPEN_STEPS
+    open_axes = [axis for axis, size in _fixed_sizes(node, layer).items() if size is None]
     if lengths is not None:
         batch, steps = lengths.size, max(steps, int(lengths.max(initial=0)))
     for state in states.values():
@@ -82,7 +92,8 @@ def _with_tensors(
         training=False,
         batch=batch,
         absent=[ours for role, ours in (schema.STATES | schema.OUTPUTS).items() if role not in present],
-        listed_activations=len(attributes["activations"]) if "activations" in attributes else None,
+        listed_activations=len(node.attributes.get("activations", ())) or None,
+        symbolic=open_axes[0] if len(open_axes) == 1 else bool(open_axes),
     )
     if lengths is None and "sequence_lens" in present:
         case = case.replace(lengths=_varied_lengths(batch, steps))

@@ -1,5 +1,6 @@
 """`rnnverify model`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import click
 
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
+from rnnverify.candidates.onnx_nodes import nodes_as_written
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.lengths import MAX_BATCH
 from rnnverify.cli.declaring import arithmetic_options, declared_arithmetic
@@ -57,14 +59,17 @@ def command(
 
     reports, unchecked = [], 0
     for node, plan in zip(nodes, plans, strict=True):
-        outcome = plan if isinstance(plan, str) else _check(subject, plan, rule)
-        if isinstance(outcome, Report):
-            reports.append(outcome)
-            status, text = outcome.status, "  ".join(filter(None, [str(outcome.case), outcome.reason]))
-        else:
-            status, text = "not checked", outcome
-        unchecked += status not in ("pass", "fail", "error")
-        click.echo(printable(" ".join(f"{status:<13}{node.op_type} {node.name}: {text}".splitlines())))
+        statuses = set()
+        for outcome in [plan] if isinstance(plan, str) else _check(subject, node, plan, rule):
+            if isinstance(outcome, Report):
+                reports.append(outcome)
+                status, text = outcome.status, "  ".join(filter(None, [str(outcome.case), outcome.reason]))
+            else:
+                status, text = "not checked", outcome
+            statuses.add(status)
+            click.echo(printable(" ".join(f"{status:<13}{node.op_type} {node.name}: {text}".splitlines())))
+        # Trained weights may be too sensitive for the longest case, which takes nothing from the others.
+        unchecked += statuses == {"inconclusive"} or not statuses.isdisjoint({"not checked", "unsupported"})
     if any(report.status == "fail" for report in reports):
         click.echo(f"{'repeat':<13}add --node NAME to check one node alone")
     click.echo()
@@ -78,21 +83,32 @@ def _chosen(nodes: list["ModelNode"], names: tuple[str, ...]) -> list["ModelNode
     return [node for node in nodes if node.name in wanted]
 
 
-def _plan(node: "ModelNode", candidate: Candidate, batch: int | None, steps: int | None) -> "NodeCase | str":
-    """The node's case, or why it has none."""
-    from rnnverify.cases.model_cases import Uncheckable, node_case
+def _plan(
+    node: "ModelNode", candidate: Candidate, batch: int | None, steps: int | None
+) -> "list[NodeCase] | str":
+    """The node's cases, or why it has none."""
+    from rnnverify.cases.model_cases import Uncheckable, node_cases
 
     declaration = checks.instance(
         "the candidate's declaration", candidate.declaration, Declaration, "that of a stock cell"
     )
     try:
-        return node_case(node, declaration.interface.convention or "standard", batch=batch, steps=steps)
+        return node_cases(node, declaration.interface.convention or "standard", batch=batch, steps=steps)
     except Uncheckable as reason:
         return str(reason)
 
 
-def _check(candidate: Candidate, plan: "NodeCase", rule: Rule) -> Report | str:
-    try:
-        return verify(candidate, plan.case, inputs=plan.inputs(), rule=rule)
-    except TooLarge as reason:
-        return str(reason)
+def _check(
+    candidate: Candidate, node: "ModelNode", plans: "list[NodeCase]", rule: Rule
+) -> Iterator[Report | str]:
+    if node.is_quantized:  # The operator itself rounds x and h to 8 bits.
+        candidate = replace(candidate, declaration=candidate.declaration.updated(products="int8"))
+    written = node.as_written()
+    for plan in plans:
+        try:
+            with nodes_as_written(written):
+                report = verify(candidate, plan.case, inputs=plan.inputs(), rule=rule)
+        except TooLarge as reason:
+            yield str(reason)
+        else:
+            yield report

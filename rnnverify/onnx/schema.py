@@ -1,6 +1,6 @@
 """The names of the three operators' inputs, outputs and attributes, and the axes of their tensors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rnnverify.cells import CELLS
 from rnnverify.network import Network
@@ -55,9 +55,13 @@ def y_axes(layout: str) -> tuple[int, ...]:
     return (0, 1, 2, 3) if layout == "batch_major" else (0, 2, 1, 3)
 
 
-def tensor_shape(name: str, network: Network, steps: int, batch: int, layout: str) -> tuple[int, ...]:
-    """The shape of Y or of a state."""
+def tensor_shape(name: str, network: Network, steps: Any, batch: Any, layout: str) -> tuple[Any, ...]:
+    """The shape of any input or output but the weights. `steps` and `batch` may be symbols."""
     directions, units = network.directions, network.hidden_size
+    if name == "sequence_lens":
+        return (batch,)
+    if name == "X":
+        return (*((batch, steps) if layout == "batch_major" else (steps, batch)), network.input_size)
     if layout == "batch_major":
         return (batch, steps, directions, units) if name == "Y" else (batch, directions, units)
     return (steps, directions, batch, units) if name == "Y" else (directions, batch, units)
