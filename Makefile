@@ -45,5 +45,5 @@ $(FOR_VERIFY): pyproject.toml $(CREATED)
 
 $(FOR_TESTS): pyproject.toml $(CREATED)
 	@$(CHECK_WHEELS)
-	$(BIN)/python -m pip install --quiet '$(TEST_TORCH)' --editable '.[$(TEST_CUDA),dev,onnx,torch]'
+	$(BIN)/python -m pip install --quiet '$(TEST_TORCH)' --editable '.[$(TEST_CUDA),dev,keras,onnx,openvino,torch]'
 	touch $(FOR_VERIFY) $@

@@ -19,7 +19,10 @@ BUILT_IN = {
     "torch": "rnnverify.candidates.pytorch:cpu",
     "torch-cuda": "rnnverify.candidates.pytorch:cuda",
     "torch-cuda-tf32": "rnnverify.candidates.pytorch:cuda_tf32",
-    "onnxruntime": "rnnverify.candidates.onnx_backends:onnxruntime",
+    "onnxruntime": "rnnverify.candidates.onnx_runtimes:onnxruntime",
+    "onnx-reference": "rnnverify.candidates.onnx_runtimes:onnx_reference",
+    "openvino": "rnnverify.candidates.onnx_runtimes:openvino",
+    "keras": "rnnverify.candidates.keras_layers:keras",
 }
 _BUILT: dict[str, Candidate] = {}
 
