@@ -108,7 +108,10 @@ def _forward(library: Any, case: Case) -> Callable[[Tensors], Tensors]:
 
 def _layer(library: Any, network: Network) -> Any:
     name = _CLASSES[network.cell]
-    own = {"SimpleRNN": {"activation": network.cell}, "GRU": {"reset_after": network.linear_before_reset}}
+    own: dict[str, dict[str, Any]] = {
+        "SimpleRNN": {"activation": network.cell},
+        "GRU": {"reset_after": network.linear_before_reset},
+    }
     layer = getattr(library.layers, name)(
         network.hidden_size,
         use_bias=network.bias,
