@@ -99,3 +99,10 @@ def test_skip_input_that_the_sizes_rule_out_is_said_to_be_left_out():
     kernel = rv.candidate(right, skip_input=True)
     assert "skip input" not in rv.fit("smoke", kernel).left_out
     assert "skip input" in rv.fit("smoke", kernel, hidden_size=64).left_out
+
+
+def test_a_built_in_name_can_be_declared_further():
+    loose = rv.candidate("cpu", tf32=True, name="loose")
+    report = rv.verify(loose, CASE)
+    assert (report.status, report.candidate, loose.declaration.arithmetic.tf32) == ("pass", "loose", True)
+    assert report.score < rv.verify("cpu", CASE).score / 10

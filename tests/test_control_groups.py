@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from rnnverify.support import control_groups, memory
-from rnnverify.sweep import machine
+from rnnverify.support import control_groups, machine, memory
 
 GIB = 2**30
 VERSION_2 = ("memory.max", "memory.current", "")

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed.dropout import new_seed_target
 from benchmarks.speed.tables import Target, Timing, print_head, print_row, speed_target
 from benchmarks.speed.workloads import CELLS, OTHERS, SIX, Shape, Workload, milliseconds
-from rnnverify.sweep.machine import cores
+from rnnverify.support.machine import cores
 
 _OTHERS = (*OTHERS[:2], *OTHERS[3:6], *OTHERS[8:10])
 

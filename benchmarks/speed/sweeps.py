@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import rnnverify as rv
 from benchmarks.speed.tables import Target, Timing, print_head, print_row, speed_target
 from benchmarks.speed.workloads import peak
-from rnnverify.sweep.machine import cores
+from rnnverify.support.machine import cores
 
 AXES = {
     "cell": ["relu", "tanh", "lstm", "gru"],

@@ -56,7 +56,7 @@ class Declaration(BaseDeclaration):
     def updated(self, **declared: Any) -> "Declaration":
         if isinstance(declared.get("axes"), Mapping):
             declared["axes"] = {**self.capabilities.axes, **declared["axes"]}
-        return Declaration(**self.declared | declared)
+        return type(self)(**self.declared | declared)
 
     def stated(self) -> dict[str, Any]:
         """What is declared, is not the default, and can be written down."""

@@ -8,6 +8,7 @@ from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.loading import load_object
 from rnnverify.candidates.protocol import Candidate, Function, name_of
 from rnnverify.support import checks
+from rnnverify.support.machine import take_share
 
 # Each names a function that builds the candidate, so that only its own libraries are loaded.
 BUILT_IN = {
@@ -74,6 +75,7 @@ def is_built_in(subject: Candidate) -> bool:
 
 def _built_in(name: str) -> Candidate:
     if name not in _BUILT:
+        take_share()
         _BUILT[name] = resolve_name(BUILT_IN[name])().found_at(name)
     return _BUILT[name]
 

@@ -8,6 +8,7 @@ from typing import Any
 from rnnverify.arithmetic import DTYPES
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.protocol import Candidate, name_of
+from rnnverify.candidates.torch_rocm import on_rocm
 from rnnverify.cases.case import Case
 from rnnverify.cells import CELLS
 from rnnverify.support import checks
@@ -79,11 +80,12 @@ def _stock(name: str, device: str, **declared: Any) -> Candidate:
     found = torch_like(_modules(), device=device, name=name, variants="proj_size", **declared)
     if device == "cpu":
         return found
-    library = "MIOpen" if torch.version.hip else "cuDNN"
     number = torch.backends.cudnn.version() or 0
     major, rest = divmod(number, 10**6 if torch.version.hip else 10**4 if number >= 90000 else 10**3)
     minor, patch = divmod(rest, 1000 if torch.version.hip else 100)
-    return replace(found, detail=f"{library} {major}.{minor}.{patch}, {found.detail}")
+    if torch.version.hip:
+        return on_rocm(found, f"MIOpen {major}.{minor}.{patch}")
+    return replace(found, detail=f"cuDNN {major}.{minor}.{patch}, {found.detail}")
 
 
 def _factories(factory: Any, cells: Any) -> dict[str, Factory]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rnnverify.arithmetic import storage_name
+from rnnverify.support.machine import take_share
 
 
 def checked_device(device: Any, name: str | None = None) -> Any:
@@ -16,6 +17,7 @@ def checked_device(device: Any, name: str | None = None) -> Any:
         device = torch.device(device)
     except RuntimeError as error:
         raise ValueError(f"device must be one that torch knows; got {device!r}") from error
+    take_share()  # Even asking for a GPU fixes which ones this process sees.
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError(f"{name or 'device cuda'} needs a GPU, and torch {torch.__version__} finds none")
     return device
@@ -24,19 +26,54 @@ def checked_device(device: Any, name: str | None = None) -> Any:
 def detail_of(device: Any, allows_tf32: bool) -> str:
     if device.type != "cuda":
         return f"torch {torch.__version__}, {device}"
-    return f"torch {torch.__version__}, {torch.cuda.get_device_name(device)}, TF32 {'on' if allows_tf32 else 'off'}"
+    gpu = torch.cuda.get_device_name(device)
+    return f"torch {torch.__version__}, {gpu}, TF32 {'on' if allows_tf32 else 'off'}"
 
 
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
-    cudnn, matmul = torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
-    torch.backends.cudnn.allow_tf32 = allowed
-    torch.set_float32_matmul_precision("high" if allowed else "highest")
+    """Sets torch's old switches and its `fp32_precision` alike, since torch raises where they disagree."""
+    cudnn, precisions = torch.backends.cudnn, _own_precisions()
+    _set_precisions(dict.fromkeys(precisions, "ieee"))
+    old_matmul = torch.get_float32_matmul_precision()
     try:
+        old_cudnn = cudnn.allow_tf32
+    except RuntimeError:  # It disagrees with "ieee".
+        old_cudnn = True
+    try:
+        cudnn.allow_tf32 = allowed
+        torch.set_float32_matmul_precision("high" if allowed else "highest")
+        _set_precisions(dict.fromkeys(precisions, "tf32" if allowed else "ieee"))
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = cudnn
-        torch.set_float32_matmul_precision(matmul)
+        cudnn.allow_tf32 = old_cudnn
+        torch.set_float32_matmul_precision(old_matmul)
+        _set_precisions(precisions)
+
+
+def _own_precisions() -> dict[Any, str]:
+    """Of each operation that the old switches also set: "none" if it follows a wider setting.
+
+    torch has them from 2.9 on.
+    """
+    backends = torch.backends
+    if not hasattr(backends, "fp32_precision"):
+        return {}
+    operations = (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul)
+    shown, wider = [each.fp32_precision for each in operations], {}
+    for parent in (backends, backends.cudnn):
+        wider[parent], parent.fp32_precision = parent.fp32_precision, "none"
+    own = {
+        each: was if each.fp32_precision == was else "none"
+        for each, was in zip(operations, shown, strict=True)
+    }
+    _set_precisions(wider)
+    return own
+
+
+def _set_precisions(precisions: dict[Any, str]) -> None:
+    for owner, precision in precisions.items():
+        owner.fp32_precision = precision
 
 
 def host_tensor(array: np.ndarray) -> Any:

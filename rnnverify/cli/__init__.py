@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from rnnverify.support import checks
-from rnnverify.support.text import printable
+from rnnverify.support.text import one_line
 
 # Each loads on first use, so that one command does not pay for the libraries of another.
 _COMMANDS = {
@@ -52,7 +52,7 @@ class _Commands(click.Group):
         except _HANDLED_BY_CLICK:
             raise
         except BaseException as error:  # The user's code may raise anything, even SystemExit(0).
-            raise _WrongUse(printable(_message(error))) from error
+            raise _WrongUse(one_line(_message(error))) from error
 
 
 def _message(error: BaseException) -> str:

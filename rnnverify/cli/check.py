@@ -16,9 +16,8 @@ from rnnverify.cli.progress import showing_progress
 from rnnverify.report import terminal
 from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED, TIMEOUT
 from rnnverify.report.known import read_known_failures
-from rnnverify.support import checks
-from rnnverify.support.text import printable
-from rnnverify.sweep import machine
+from rnnverify.support import checks, machine
+from rnnverify.support.text import one_line
 from rnnverify.sweep.jobs import WorkerSettings
 from rnnverify.sweep.selection import OPTIONS, Selection
 from rnnverify.sweep.shards import Shard, plan_digest
@@ -113,7 +112,7 @@ def command(name: str | None, **options: Any) -> None:
     if cases and not options["tx"]:  # Other machines may have more memory.
         max(cases, key=lambda case: case.elements).require_room()
     detail = f" ({candidate.detail})" if candidate.detail else ""
-    click.echo(printable(f"Checking {terminal.cases(len(cases))} on {candidate.name}{detail}"), err=True)
+    click.echo(one_line(f"Checking {terminal.cases(len(cases))} on {candidate.name}{detail}"), err=True)
 
     # Each night and each shard gets other random cases.
     further = (

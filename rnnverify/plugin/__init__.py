@@ -67,6 +67,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes(config: pytest.Config, specs: Any) -> None:
     if not config.option.rnn_whole_machine:
-        from rnnverify.sweep.machine import assign_shares
+        from rnnverify.support.machine import assign_shares
 
         assign_shares(specs)

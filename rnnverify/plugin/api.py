@@ -10,8 +10,8 @@ from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.plugin.checking import Checking
 from rnnverify.plugin.marks import MARKER
-from rnnverify.support.text import printable
-from rnnverify.sweep.machine import take_share
+from rnnverify.support.machine import take_share
+from rnnverify.support.text import one_line
 from rnnverify.sweep.selection import as_grid
 from rnnverify.verdict.report import Report
 from rnnverify.verdict.verify import verify
@@ -53,6 +53,6 @@ def assert_correct(candidate: Any, case: BaseCase | str, **options: Any) -> Repo
     if report.status == "pass":
         return report
     unsupported = report.status == "unsupported"
-    error = NotSupported(printable(report.reason)) if unsupported else NotCorrect(printable(str(report)))
+    error = NotSupported(one_line(report.reason)) if unsupported else NotCorrect(str(report))
     error.rnn_report = report
     raise error

@@ -9,7 +9,7 @@ import pytest
 from rnnverify.plugin.cut_short import has_more_to_check
 from rnnverify.plugin.marks import MARKER, case_of
 from rnnverify.plugin.settings import Settings
-from rnnverify.support.text import printable
+from rnnverify.support.text import one_line
 from rnnverify.sweep.shards import plan_digest
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Checking:
                 cases |= {str(case): case for case in self._cases_of(**mark.kwargs)}
             except (ValueError, TypeError, ImportError, RuntimeError) as error:
                 message = f"rv.parametrize of {metafunc.definition.name}: {error}"
-                raise pytest.fail.Exception(printable(message), pytrace=False) from None
+                raise pytest.fail.Exception(one_line(message), pytrace=False) from None
         if marks:
             metafunc.parametrize("case", list(cases.values()), ids=list(cases))
 
@@ -131,13 +131,13 @@ class Checking:
             outcome.longrepr = str(error)  # The report says it all; frames of the test add nothing.
         if report.status == "inconclusive":
             outcome.outcome, outcome.rnn_inconclusive = "skipped", True
-            outcome.longrepr = (str(item.path), item.location[1], printable(f"inconclusive: {report.reason}"))
+            outcome.longrepr = (str(item.path), item.location[1], one_line(f"inconclusive: {report.reason}"))
         self.excuse_if_known(report, outcome)
         return [report]
 
     def excuse_if_known(self, report: "Report", outcome: Any) -> None:
         if entry := self.settings.excuses.excuse(report):
-            outcome.outcome, outcome.wasxfail = "skipped", printable(entry.reason)
+            outcome.outcome, outcome.wasxfail = "skipped", one_line(entry.reason)
 
 
 def _is_cut_short(item: Any, error: BaseException, reports: list["Report"]) -> bool:

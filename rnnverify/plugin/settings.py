@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 from rnnverify.support import checks
+from rnnverify.support.machine import take_share
 from rnnverify.support.text import printable
-from rnnverify.sweep.machine import take_share
 from rnnverify.sweep.shards import Shard
 
 if TYPE_CHECKING:

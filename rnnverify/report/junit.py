@@ -16,7 +16,7 @@ def run_as_junit(run: Run) -> bytes:
         outcome = run.outcome(report)
         if outcome in _TAGS:
             message = report.reason or "; ".join(f"{m.output}: {m.message}" for m in report.mismatches)
-            SubElement(test, _TAGS[outcome], message=printable(message)).text = printable(str(report))
+            SubElement(test, _TAGS[outcome], message=printable(message)).text = str(report)
         elif outcome != "pass":
             reason = (run.excuse(report) or report).reason
             SubElement(test, "skipped", message=printable(f"{outcome}: {reason}"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.run import DETAILED_GROUPS, Run
-from rnnverify.support.text import printable
+from rnnverify.support.text import one_line, printable
 from rnnverify.verdict.diagnosis.grouping import Group
 
 OUTCOME_WORDS = {
@@ -25,13 +25,13 @@ def cases(count: int) -> str:
 
 def verdict_line(run: Run) -> str:
     counts = [f"{run.counts[name]:,} {word}" for name, word in OUTCOME_WORDS.items() if run.counts[name]]
-    return printable(
+    return one_line(
         f"{'PASS' if run.green else 'FAIL'}  " + "; ".join(filter(None, [", ".join(counts), *run.objections]))
     )
 
 
 def group_title(group: Group) -> str:
-    return f"{cases(len(group.reports))}: {group.cause}"
+    return one_line(f"{cases(len(group.reports))}: {group.cause}")
 
 
 def failures(run: Run) -> str:

@@ -6,3 +6,8 @@ def printable(text: str) -> str:
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def one_line(text: str) -> str:
+    """So that it cannot start a line of its own, which might read as a verdict."""
+    return printable(" ".join(text.splitlines()))

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,8 +10,9 @@ from typing import Any
 
 import pytest
 
-from rnnverify.sweep import machine
-from rnnverify.sweep.jobs import BROKE_THE_GPU, Job, WorkerSettings
+from rnnverify.support import machine
+from rnnverify.sweep.deaths import Loss, cause_of_death, loss_by
+from rnnverify.sweep.jobs import Job, Worker, WorkerSettings
 
 _ISOLATION = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 _UNUSED_PLUGINS = (
@@ -26,7 +26,6 @@ _ARGUMENTS = (
     *("--dist=load", "--maxschedchunk=2"),
 )
 _SECONDS_TO_STOP = 0.3
-_SHOWN_FRAMES = 3
 
 
 class Stop(Exception):
@@ -42,10 +41,12 @@ def run_jobs(
     settings: WorkerSettings,
     workers: Sequence[str],
     on_reports: Callable[[str], None],
-    on_lost: Callable[[int, str], None],
+    on_lost: Callable[[int, Loss], None],
 ) -> None:
-    """`workers` are xdist's `--tx` specifications.
+    """`workers` are xdist's `--tx` specifications; with none, the jobs run in this process, unguarded.
     `on_lost` is told the index of a job that did not end, and why."""
+    if not workers:
+        return _run_here(jobs, Worker(settings), on_reports, on_lost)
     waiting = dict(enumerate(jobs))
     while waiting:
         count = len(waiting)
@@ -65,6 +66,21 @@ def run_jobs(
             raise WorkersFailed(f"the workers broke off: {cause}")
 
 
+def _run_here(
+    jobs: Sequence[Job],
+    worker: Worker,
+    on_reports: Callable[[str], None],
+    on_lost: Callable[[int, Loss], None],
+) -> None:
+    for index, job in enumerate(jobs):
+        try:
+            worker.run(job, on_reports)
+        except Stop:
+            raise
+        except Exception as error:
+            on_lost(index, loss_by(error))
+
+
 class _Controller:
     """A plugin of the session. It takes each job out of `waiting` when it has ended, well or badly."""
 
@@ -74,7 +90,7 @@ class _Controller:
         settings: WorkerSettings,
         logs: Path,
         on_reports: Callable[[str], None],
-        on_lost: Callable[[int, str], None],
+        on_lost: Callable[[int, Loss], None],
     ) -> None:
         self._waiting = waiting
         self._orders = {"work": zlib.compress(pickle.dumps((settings, waiting)), 1)}
@@ -104,7 +120,7 @@ class _Controller:
         if hasattr(report, "rnn_reports"):
             self._on_reports(report.rnn_reports)
         elif hasattr(report, "rnn_lost"):
-            self._on_lost(_index(report.nodeid), report.rnn_lost.decode())
+            self._on_lost(_index(report.nodeid), Loss(report.rnn_lost.decode(), report.rnn_is_ours))
         elif hasattr(report, "rnn_unfit"):
             raise WorkersFailed(f"a worker could not load the candidate: {report.rnn_unfit.decode()}")
 
@@ -113,10 +129,7 @@ class _Controller:
 
     def pytest_handlecrashitem(self, crashitem: str, report: Any) -> None:
         self._waiting.pop(_index(crashitem), None)
-        log = self._logs / report.node.gateway.id
-        self._on_lost(
-            _index(crashitem), _cause_of_death(log.read_text(errors="replace") if log.exists() else "")
-        )
+        self._on_lost(_index(crashitem), cause_of_death(self._logs / report.node.gateway.id))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._stop(KeyboardInterrupt())
@@ -138,19 +151,3 @@ def _last_line(text: str) -> str:
 
 def _index(nodeid: str) -> int:
     return int(nodeid.rpartition("::")[2])
-
-
-def _cause_of_death(log: str) -> str:
-    """From what faulthandler wrote."""
-    if log.startswith(BROKE_THE_GPU):
-        return log
-    if hang := re.match(r"Timeout \((.*)\)!", log):
-        cause = f"it hung: no answer within the timeout ({hang[1]})"
-    elif signal := re.match(r"(?:Fatal Python error|Windows fatal exception): (.*)", log):
-        cause = f"it crashed the process: {signal[1]}"
-    else:
-        return "it crashed the process: the worker exited, was killed or lost its connection"
-    stack = next((stack for stack in log.split("\n\n") if "watchdog.py" in stack), "")
-    frames = re.findall(r'File "(.*)", line (\d+) in (.*)', stack.partition("watchdog.py")[0])
-    places = [f"{function} at {Path(file).name}:{line}" for file, line, function in frames[:_SHOWN_FRAMES]]
-    return f"{cause} in {', from '.join(places)}" if places else cause

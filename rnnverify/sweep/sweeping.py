@@ -1,11 +1,13 @@
 """A sweep: all cases in chunks, singly those whose worker died, and then the details of the failures."""
 
 import contextlib
+import itertools
 import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rnnverify.candidates.protocol import Candidate
@@ -14,7 +16,8 @@ from rnnverify.report.known import KnownFailures
 from rnnverify.report.records import dump_reports, load_reports
 from rnnverify.report.run import Run
 from rnnverify.sweep import pool
-from rnnverify.sweep.jobs import Job, Worker, WorkerSettings
+from rnnverify.sweep.deaths import Loss
+from rnnverify.sweep.jobs import Job, WorkerSettings, add_details, check_cases
 from rnnverify.sweep.repeating import with_confirmed_repeat
 from rnnverify.verdict.report import Report
 
@@ -24,6 +27,8 @@ _FEWEST_CASES, _MOST_CASES, _AIMED_CHUNKS, _CHUNK_COST = 32, 128, 128, 1.5
 _CRASHES_BEFORE_GIVING_UP = 20
 _MOST_SHRUNK = 50
 _MOST_EXPLORED_AT_ONCE = 50_000
+# Of the time that is left to explore, at most this goes into drawing cases.
+_DRAWING_SHARE = 0.15
 
 
 class _FirstFailure(pool.Stop):
@@ -60,6 +65,7 @@ class Sweep:
         self._known = KnownFailures(about.get("known", ()))
         self._reports: dict[str, Report] = {}
         self._crashed: set[str] = set()
+        self._own_failures: dict[str, str] = {}
         self._troubles: list[str] = []
         self._cost_done, self._cost = 0.0, sum(case.cost for case in self.cases)
         self._deadline = math.inf
@@ -72,6 +78,10 @@ class Sweep:
             self._troubles.append("interrupted")
         except pool.WorkersFailed as error:
             self._troubles.append(str(error))
+        if self._own_failures:
+            name, cause = min(self._own_failures.items())
+            more = f" (and on {len(self._own_failures) - 1:,} more)" if len(self._own_failures) > 1 else ""
+            self._troubles.append(f"rnnverify itself failed on {name}{more}: {cause}")
         unfinished = sum(str(case) not in self._reports for case in self.cases)
         about["seconds"] = round(time.monotonic() - started, 3)
         reports = tuple(self._reports.values())
@@ -79,11 +89,11 @@ class Sweep:
 
     def _check(self, activity: str, cases: Sequence[BaseCase]) -> None:
         chunks = list(_chunks(cases))
-        lost: dict[int, str] = {}
+        lost: dict[int, Loss] = {}
         with contextlib.suppress(_TimeIsUp):
             self._round(
                 activity,
-                [Job("check", "\n".join(names)) for names in chunks],
+                [partial(check_cases, names) for names in chunks],
                 self._take_checked,
                 lost.__setitem__,
             )
@@ -94,17 +104,20 @@ class Sweep:
         if unexplained := [index for index in sorted(lost) if self._crashed.isdisjoint(chunks[index])]:
             first, *others = unexplained
             self._troubles.append(
-                f"a worker died in the chunk from {chunks[first][0]} on, but on no case alone: {lost[first]}"
-                + (f" (and likewise in {len(others)} more)" if others else "")
+                f"the run broke off in the chunk from {chunks[first][0]} on, but on no case alone: "
+                f"{lost[first].cause}" + (f" (and likewise in {len(others)} more)" if others else "")
             )
 
     def _check_singly(self, names: list[str]) -> None:
         random.Random(0).shuffle(names)  # So that the first few speak for all.
 
-        def on_crash(index: int, cause: str) -> None:
+        def on_crash(index: int, loss: Loss) -> None:
             self._crashed.add(names[index])
+            if loss.is_ours:
+                self._own_failures[names[index]] = loss.cause
+                return
             case, candidate = self._by_name[names[index]], self.candidate
-            self._take_checked([Report(case, "error", candidate.name, candidate.detail, reason=cause)])
+            self._take_checked([Report(case, "error", candidate.name, candidate.detail, reason=loss.cause)])
             if len(self._crashed) == len(self._reports) == _CRASHES_BEFORE_GIVING_UP < len(names):
                 raise pool.WorkersFailed(
                     f"gave up: each of the first {len(self._crashed)} cases killed its worker"
@@ -112,7 +125,7 @@ class Sweep:
 
         self._round(
             "checking singly after a crash",
-            [Job("check", name) for name in names],
+            [partial(check_cases, [name]) for name in names],
             self._take_checked,
             on_crash,
         )
@@ -122,10 +135,11 @@ class Sweep:
         end, further = time.monotonic() + self.further_seconds, iter(self.further_cases)
         while (seconds := end - time.monotonic()) > 0:
             cases: list[BaseCase] = []
-            cost = 2 * seconds * max(cost_per_second, 1)
-            while cost > 0 and len(cases) < _MOST_EXPLORED_AT_ONCE and (case := next(further, None)):
+            cost, drawn_by = 2 * seconds * max(cost_per_second, 1), end - (1 - _DRAWING_SHARE) * seconds
+            for case in itertools.islice(further, _MOST_EXPLORED_AT_ONCE):
                 cases.append(self._by_name.setdefault(str(case), case))
-                cost -= case.cost
+                if (cost := cost - case.cost) < 0 or time.monotonic() > drawn_by:
+                    break
             if not cases:
                 return
             self._deadline = end
@@ -136,9 +150,9 @@ class Sweep:
         shown = [report for report in run.representatives if str(report.case) not in self._crashed][
             :_MOST_SHRUNK
         ]
-        jobs = [Job("shrink", dump_reports([report])) for report in shown]
+        jobs: list[Job] = [partial(add_details, dump_reports([report]), True) for report in shown]
         jobs += [
-            Job("picture", dump_reports([report]))
+            partial(add_details, dump_reports([report]), False)
             for report in run.pictured
             if report.place and report not in shown
         ]
@@ -151,9 +165,9 @@ class Sweep:
         statuses: list[str] = []
         self._round(
             "confirming the repeat line",
-            [Job("check", str(case))],
+            [partial(check_cases, [str(case)])],
             lambda reports: statuses.extend(report.status for report in reports),
-            lambda index, cause: statuses.append("error"),
+            lambda index, loss: statuses.append("" if loss.is_ours else "error"),
         )
         return not {"fail", "error"}.isdisjoint(statuses)
 
@@ -162,7 +176,7 @@ class Sweep:
         activity: str,
         jobs: list[Job],
         take: Callable[[list[Report]], None],
-        on_lost: Callable[[int, str], None] = lambda index, cause: None,
+        on_lost: Callable[[int, Loss], None] = lambda index, loss: None,
     ) -> None:
         def receive(text: str) -> None:
             take(load_reports(text, self._by_name))
@@ -170,11 +184,7 @@ class Sweep:
 
         if jobs:
             receive("[]")
-        if self.workers:
             pool.run_jobs(jobs, self.settings, self.workers, receive, on_lost)
-        else:
-            for job in jobs:
-                Worker(self.settings).run(job, receive)
 
     def _take(self, reports: list[Report]) -> None:
         self._reports.update((str(report.case), report) for report in reports)

@@ -13,7 +13,8 @@ from typing import Any
 
 import pytest
 
-from rnnverify.sweep.machine import take_share
+from rnnverify.support.machine import take_share
+from rnnverify.sweep.deaths import Log, loss_by
 
 
 class _JobItem(pytest.Item):
@@ -28,7 +29,8 @@ class _JobItem(pytest.Item):
             news = "rnn_lost"
             self._worker.run(self._job, lambda text: self._tell(rnn_reports=text))
         except BaseException as error:  # Such as sys.exit in the candidate.
-            self._tell(**{news: f"it raised {type(error).__name__}: {error}"[:2000].encode(errors="replace")})
+            cause, is_ours = loss_by(error)
+            self._tell(**{news: cause.encode(errors="replace")}, rnn_is_ours=is_ours)
 
     def _tell(self, **news: Any) -> None:
         report = pytest.TestReport(self.nodeid, ("", None, ""), {}, "passed", None, "call", **news)
@@ -57,9 +59,8 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     # A candidate may live in a test module, whose marks this session does not know.
     warnings.simplefilter("ignore", pytest.PytestUnknownMarkWarning)
     os.dup2(2, 1)  # execnet discards standard output, and a candidate's prints should be seen.
-    path = Path(orders["log"])
-    log = os.open(path, os.O_WRONLY | os.O_CREAT) if path.parent.is_dir() else 2
-    faulthandler.enable(log)
+    log = Log(Path(orders["log"]))
+    faulthandler.enable(log.file)
     settings, jobs = pickle.loads(zlib.decompress(orders["work"]))
     worker = Worker(settings, log)
     session.items = [

@@ -11,6 +11,7 @@ import numpy as np
 from rnnverify.candidates.base import BaseDeclaration, Call
 from rnnverify.candidates.protocol import Unsupported
 from rnnverify.candidates.results import Mismatch, Result
+from rnnverify.support.memory import TooLarge
 
 
 class Raised(Exception):
@@ -27,10 +28,21 @@ def guarded(work: Callable[..., Any], *arguments: Any) -> Any:
     except _ways_to_decline() as error:
         raise Raised("unsupported", str(error) or "the candidate raised Unsupported") from None
     except (Exception, SystemExit) as error:
+        if _is_our_want_of_memory(error):
+            raise
         frame = traceback.extract_tb(error.__traceback__)[-1]
         raise Raised(
             "error", f"{type(error).__name__}: {error} (at {frame.filename}:{frame.lineno})"
         ) from None
+
+
+def _is_our_want_of_memory(error: BaseException) -> bool:
+    """As in an adapter, or in copying the results: no code of the candidate's was running."""
+    packages = {
+        str(frame.f_globals.get("__name__")).partition(".")[0]
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    }
+    return isinstance(error, MemoryError | TooLarge) and packages <= {"rnnverify", "numpy"}
 
 
 def _ways_to_decline() -> tuple[type[BaseException], ...]:

@@ -8,6 +8,7 @@ from rnnverify.cases.case import Case
 from rnnverify.cases.driver import driver_line
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.references.protocol import Place
+from rnnverify.support.text import one_line
 
 STATUSES = ("pass", "fail", "inconclusive", "unsupported", "error")
 # The candidate of results that came as files.
@@ -92,7 +93,7 @@ class Report:
             and isinstance(case := self.smallest or self.case, Case)
         ):
             rows.append(("driver", driver_line(case) or ""))
-        return "\n".join([head, *(f"  {label:<9} {text}" for label, text in rows if text)])
+        return "\n".join(map(one_line, [head, *(f"  {label:<9} {text}" for label, text in rows if text)]))
 
     @property
     def kernel(self) -> tuple[str, str]:

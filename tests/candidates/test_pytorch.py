@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -155,3 +157,72 @@ def test_a_check_leaves_torchs_generator_alone():
     before = torch.get_rng_state()
     calls_for("lstm-i3-h4-b2-t3")
     np.testing.assert_array_equal(torch.get_rng_state(), before)
+
+
+def precision_settings():
+    """All that can be read, and the same under each wider setting, which shows what follows that."""
+    backends, seen = torch.backends, []
+    old = (lambda: backends.cudnn.allow_tf32, torch.get_float32_matmul_precision)
+    for read in old:
+        with contextlib.suppress(RuntimeError):
+            seen.append(read())
+    own = backends.fp32_precision
+    for wider in (own, "ieee", "tf32", own):
+        backends.fp32_precision = wider
+        seen += [each.fp32_precision for each in precision_owners()]
+    return seen
+
+
+def precision_owners():
+    cudnn, backends = torch.backends.cudnn, torch.backends
+    return cudnn.rnn, cudnn.conv, backends.cuda.matmul, backends.mkldnn.matmul, cudnn, backends
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
+@pytest.mark.parametrize("allowed", [False, True])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "pass",
+        "b.fp32_precision = 'ieee'",
+        "b.cudnn.allow_tf32 = False; b.fp32_precision = 'tf32'",
+        "b.cudnn.rnn.fp32_precision = 'none'; b.cudnn.fp32_precision = 'ieee'",
+        "b.cudnn.rnn.fp32_precision = 'ieee'",
+        "b.cuda.matmul.fp32_precision = 'tf32'",
+        "b.cuda.matmul.allow_tf32 = True",
+        "torch.set_float32_matmul_precision('medium')",
+    ],
+)
+def test_tf32_holds_for_the_call_and_the_users_settings_come_back(setting, allowed):
+    """torch keeps these settings without a GPU too."""
+    from rnnverify.candidates.torch_devices import tf32
+
+    backends = torch.backends
+    backends.cudnn.allow_tf32 = True
+    try:
+        exec(setting, {"b": backends, "torch": torch})
+        before = precision_settings()
+        with tf32(allowed):
+            assert (backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32) == (allowed, allowed)
+            assert {each.fp32_precision for each in precision_owners()[:3]} == {"tf32" if allowed else "ieee"}
+        assert precision_settings() == before
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        for owner in precision_owners():
+            owner.fp32_precision = "none"
+        backends.cudnn.allow_tf32 = True
+
+
+def test_on_rocm_only_some_cases_are_miopens(monkeypatch):
+    """The CPU stands in for the GPU: there, torch's own loop runs every case."""
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    monkeypatch.setattr(torch.backends.cudnn, "version", lambda: 3_004_001)
+    monkeypatch.setattr("rnnverify.candidates.torch_devices.checked_device", lambda *_: torch.device("cpu"))
+    rocm, long = rv.candidate(pytorch.cuda(), max_layers=1), "gru-i4-h8-b4-t1000"
+    cases = ["gru-i2-h3-b2-t2-after_data", f"{long}-f16", f"{long}-bf16", "gru-i2-h3-b2-t2-f64", "lstm-i2-h3-proj2-b2-t2"]
+    assert [(report.status, report.path) for report in rv.verify_many(rocm, cases)] == [
+        ("pass", "MIOpen 3.4.1"),
+        ("fail", "MIOpen 3.4.1"),  # The stand-in sums dw in float16, which is not granted to MIOpen.
+        *[("pass", "torch's own loop")] * 3,
+    ]
+    assert "MIOpen" not in rocm.detail

@@ -1,6 +1,7 @@
 from hypothesis import strategies as st
 
 import rnnverify as rv
+from rnnverify.cases.axes import AXES, DATA
 from rnnverify.cases.lengths import KINDS, make_lengths
 
 _RUNS = st.builds(
@@ -51,7 +52,7 @@ def cases(draw, driver_only=False):
         values |= {
             "convention": one_of("standard", "miopen", "onnxruntime", "migraphx"),
             "dtype": one_of("f32", "f64", "f16", "bf16"),
-            "data": one_of("normal", "saturating", "final", "miopen"),
+            "data": one_of(*(kind for kind in DATA if kind != "nan" or sum(map(bool, lengths or ())) > 1)),
             "absent": draw(st.sets(st.sampled_from(["hx", "cx", "hy", "cy", "dhy", "dcy", "dhx", "dcx"]))),
             "seed": one_of(0, 2**64 - 1), "calls": one_of(1, 3), "dropout_states": one_of(16384, 1),
             "reverse": not both and draw(st.booleans()), "clip": one_of(None, 1e-9, 2.5),
@@ -59,7 +60,9 @@ def cases(draw, driver_only=False):
             "linear_before_reset": cell != "gru" or draw(st.booleans()),
             "listed_activations": one_of(None, 0, 2), "placeholders": one_of(0, 2),
         }  # fmt: skip
-        values |= {name: draw(st.booleans()) for name in ("strided", "nan_padding", "states_5d")}
+        values |= {name: draw(st.booleans()) for name in ("nan_padding", "states_5d")}
+        for name in ("strided", "zeros", "earlier", *["gradient_scale"] * (values["dtype"] != "f16")):
+            values[name] = one_of(AXES[name].default, *AXES[name].spelling)
         if cell == "lstm":
             values |= {name: one_of(0, 1) for name in ("peepholes", "input_forget", "proj_size")}
     return rv.Case.from_fields(values)

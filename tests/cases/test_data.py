@@ -7,6 +7,7 @@ import pytest
 
 import rnnverify as rv
 from rnnverify.cases.data import make_inputs
+from tests import golden
 
 PINNED = {
     "lstm-i7-h13-l3-bi-len15.13.10.7.4.1": "d3582a1c99e35c87",
@@ -19,10 +20,13 @@ PINNED = {
 }
 
 
+def digest_of(case):
+    return hashlib.sha256(b"".join(array.tobytes() for array in case.inputs().arrays().values())).hexdigest()[:16]
+
+
 @pytest.mark.parametrize("text", PINNED)
 def test_pinned_data(text):
-    arrays = rv.Case.parse(text).inputs().arrays().values()
-    assert hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16] == PINNED[text]
+    assert digest_of(rv.Case.parse(text)) == PINNED[text]
 
 
 def test_own_weights_leave_the_other_inputs_as_they_were():
@@ -32,3 +36,11 @@ def test_own_weights_leave_the_other_inputs_as_they_were():
     assert mixed.w is w and all(
         (mixed.arrays()[name] == drawn.arrays()[name]).all() for name in ("x", "hx", "dy")
     )
+
+
+def test_the_cases_of_the_first_release_keep_their_strings_and_data():
+    lines = (golden.DATA / "cases-0.1.0.txt").read_text().splitlines()
+    assert len(lines) > 200
+    for text, digest in map(str.split, lines):
+        case = rv.Case.parse(text)
+        assert (str(case), digest_of(case)) == (text, digest)

@@ -1,8 +1,12 @@
+from collections import defaultdict
+from dataclasses import fields
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rnnverify as rv
+from rnnverify.cases.axes import AXES
 from rnnverify.cases.grids import GRIDS
 from tests.cases.strategies import cases
 
@@ -109,3 +113,32 @@ def test_a_wrong_string_says_why(text, message):
 def test_another_seed_gives_the_case_and_string_that_building_it_would(case, seed):
     quick, built = case.replace(seed=seed), case.replace(seed=seed, calls=case.calls)
     assert (quick, hash(quick), str(quick)) == (built, hash(built), str(built))
+
+
+def test_every_field_is_an_axis_and_every_axis_a_field():
+    own = [field.name for field in (*fields(rv.Case), *fields(rv.Network)) if field.name != "network"]
+    assert sorted(own) == sorted(AXES)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(cases(), cases())
+def test_a_change_on_any_one_axis_changes_the_string(case, other):
+    for name, value in other.values().items():
+        try:
+            changed = case.replace(**{name: value})
+        except ValueError:
+            continue
+        assert (str(changed) == str(case)) == (changed == case), name
+
+
+def test_the_random_cases_of_these_tests_vary_every_axis():
+    seen = defaultdict(set)
+
+    @settings(derandomize=True, deadline=None, database=None, max_examples=100)
+    @given(cases())
+    def note(case):
+        for name, value in case.values().items():
+            seen[name].add(value)
+
+    note()
+    assert [name for name in AXES if len(seen[name]) < 2] == []

@@ -33,7 +33,7 @@ def suite(pytester, monkeypatch):
         return pytester
 
     yield write
-    for name in ("kernels", "test_mine"):
+    for name in ("kernels", "test_mine", "test_other"):
         sys.modules.pop(name, None)
 
 
@@ -222,3 +222,85 @@ def test_assert_correct_outside_pytest(monkeypatch):
 @pytest.mark.parametrize("plugin", [Checking, Summary])
 def test_a_search_for_fixtures_runs_no_property(plugin):
     assert not [name for name, value in vars(plugin).items() if isinstance(value, property | cached_property)]
+
+
+def test_set_narrows_a_tests_grid(suite):
+    settings = ("--rnn-set=hidden_size=6", "--rnn-set=hx=false", "--rnn-json=r.json")
+    assert suite(grid="'smoke', cell='gru'").runpytest(*settings).ret == 0
+    assert {(r.case.network.hidden_size, r.case.has("hx")) for r in read_run("r.json").reports} == {(6, False)}
+    result = suite(grid="'smoke'").runpytest("--rnn-set=hiden_size=6")
+    assert result.ret == 2 and "did you mean 'hidden_size'" in result.stdout.str()
+
+
+EACH = "@rv.parametrize(kernels.FEW)\ndef test_other(case):\n    "
+UNCHECKED = {
+    "a second candidate never runs": (
+        f"{EACH}rv.assert_correct(kernels.refuses, case)",
+        "kernels:refuses: nothing passed",
+    ),
+    "or runs little": (
+        "def little(case, inputs): return (kernels.refuses if case.batch > 2 else kernels.right)(case, inputs)\n"
+        f"{EACH}rv.assert_correct(little, case)",
+        "test_other:little: over 25% of the cases turned out unsupported",
+    ),
+    "two candidates of one name": (
+        "a, b = (rv.candidate(k, name='same') for k in (kernels.right, kernels.refuses))\n"
+        f"{EACH}rv.assert_correct(a, case)\n{EACH.replace('other', 'third')}rv.assert_correct(b, case)",
+        "test_other:b: nothing passed",
+    ),
+    "a loop over candidates": (
+        f"gru = rv.candidate(kernels.right, cells='gru')\n{EACH}"
+        "for kernel in (gru, kernels.wrong) if case == kernels.ODD_ONE else [gru]: rv.assert_correct(kernel, case)",
+        "test_other checks several cases or candidates",
+    ),
+    "a skip between two checks": (
+        f"{EACH}rv.assert_correct(kernels.right, case)\n"
+        "    pytest.importorskip('absent')\n    rv.assert_correct(kernels.wrong, case)",
+        "test_other checks several cases or candidates",
+    ),
+    "the caller's own data": (
+        "def clamps(case, inputs): return kernels.right(case, inputs.replace(x=inputs.x.clip(-400, 400)))\n"
+        "def test_other():\n    case = rv.Case.parse('gru-i8-h8-b4-t9')\n"
+        "    rv.assert_correct(clamps, case, inputs=case.inputs().replace(x=case.inputs().x * 1000))",
+        "1 failed",
+    ),
+    "reports taken for a verdict": (
+        "def test_other(): assert rv.verify_many(kernels.wrong, kernels.FEW)",
+        "write all(rv.verify_many(...))",
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "said"), UNCHECKED.values(), ids=UNCHECKED)
+def test_passes_elsewhere_hide_nothing(suite, text, said):
+    folder = suite()
+    folder.makepyfile(test_other=HEAD + text)
+    result = folder.runpytest()
+    assert result.ret == 1 and said in result.stdout.str()
+
+
+def test_the_allowed_share_of_unsupported_cases_can_be_raised(suite):
+    folder = suite()
+    folder.makepyfile(test_other=HEAD + UNCHECKED["or runs little"][0])
+    assert folder.runpytest("--rnn-max-unsupported=0.5").ret == 0
+
+
+def test_a_skip_with_nothing_left_to_check_is_green(suite):
+    body = "rv.assert_correct(kernels.right, case)\n    rv.assert_correct(gru, case)"
+    folder = suite(body=f"gru = rv.candidate(kernels.right, cells='gru', name='gru')\n    {body}")
+    result = folder.runpytest()
+    result.assert_outcomes(passed=4, skipped=4)
+    assert result.ret == 0
+
+
+def test_a_torch_candidate_takes_its_workers_gpu_before_it_asks_for_one(suite, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("RNNVERIFY_SHARE", "1/2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    folder = suite()
+    script = folder.makepyfile(
+        "import os, torch, rnnverify as rv\n"
+        "torch.cuda.is_available = lambda: exit(os.environ['CUDA_VISIBLE_DEVICES'])\n"
+        "rv.torch_like(torch.nn.GRU, device='cuda')"
+    )
+    assert folder.runpython(script).errlines[-1] == "6"

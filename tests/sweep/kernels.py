@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+import signal
 import sys
 import time
 from pathlib import Path
 
 import rnnverify as rv
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.engines import run_engine
 
 if "NO_DEVICE" in os.environ:
@@ -74,3 +76,33 @@ def stalls_late(case, inputs):
 
 def tells_its_seat(case, inputs):
     return right(case, inputs) | {"path": f"GPU {os.environ['CUDA_VISIBLE_DEVICES']}"}
+
+
+def hangs_after_its_launch(case, inputs):
+    result = right(case, inputs)
+
+    class OnDevice:
+        def copy_to_host(self):
+            _hang_holding_the_gil()
+
+    return result | {"y": OnDevice()} if case == ODD_ONE else result
+
+
+def _misalign():
+    raise RuntimeError("misaligned address in an AVX load")
+
+
+def _starve_the_reference(misdeed):
+    """rnnverify's own work after this call is what fails."""
+    own = Declaration.reference
+
+    def reference(self, call, result):
+        return misdeed() if call.case == ODD_ONE else own(self, call, result)
+
+    Declaration.reference = reference
+
+
+misaligned_on_a_cpu = _on_the_odd_one(_misalign)
+starves_us = _on_the_odd_one(lambda: _starve_the_reference(lambda: bytearray(2**60)))
+gets_us_killed = _on_the_odd_one(lambda: _starve_the_reference(lambda: os.kill(os.getpid(), signal.SIGKILL)))
+wants_too_much = _on_the_odd_one(lambda: bytearray(2**60))

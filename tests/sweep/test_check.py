@@ -13,35 +13,14 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from xdist.workermanage import WorkerController
 
-from rnnverify.cli import main
 from rnnverify.report.records import read_run
+from rnnverify.sweep.deaths import Loss
 from tests.sweep import kernels
+from tests.sweep.running import CHECK, check, invoke
 
-CHECK = [sys.executable, "-m", "rnnverify", "check"]
-
-
-@pytest.fixture(autouse=True)
-def users_folder(tmp_path, monkeypatch):
-    shutil.copy(kernels.__file__, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield
-    sys.modules.pop("kernels", None)
-
-
-def check(line, **environment):
-    """In a process of its own. Returns that and its JSON report."""
-    command = [*CHECK, *line.split(), "--json", "run.json"]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=300)
-    assert "Traceback" not in done.stderr
-    return done, read_run("run.json")
-
-
-def invoke(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+pytestmark = pytest.mark.usefixtures("users_folder")
 
 
 def test_workers_share_the_gpus_and_ignore_the_users_pytest_settings():
@@ -75,6 +54,7 @@ def test_workers_and_shards_do_not_change_the_result():
     [
         ("crashes", "", "Segmentation fault.*kernels.py"),
         ("hangs", "--timeout 2", "hung.*_hang_holding_the_gil"),
+        ("hangs_after_its_launch", "--timeout 2", "hung.*_hang_holding_the_gil.*copy_to_host"),
         ("exits", "", "SystemExit"),
         ("breaks_the_gpu", "", "illegal memory access"),
     ],
@@ -126,7 +106,7 @@ def test_the_run_goes_on_if_xdist_writes_to_a_dead_worker(monkeypatch):
 def test_a_candidate_that_always_dies_is_given_up_on(monkeypatch):
     def all_die(jobs, settings, workers, on_reports, on_lost):
         for index in range(len(jobs)):
-            on_lost(index, "it crashed the process")
+            on_lost(index, Loss("it crashed the process"))
 
     monkeypatch.setattr("rnnverify.sweep.pool.run_jobs", all_die)
     result = invoke("check kernels:right --grid kernels:MANY")

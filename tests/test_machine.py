@@ -3,7 +3,7 @@ import os
 import pytest
 from execnet import XSpec
 
-from rnnverify.sweep import machine
+from rnnverify.support import machine
 
 
 @pytest.fixture
