@@ -219,7 +219,13 @@ def test_on_rocm_only_some_cases_are_miopens(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "version", lambda: 3_004_001)
     monkeypatch.setattr("rnnverify.candidates.torch_devices.checked_device", lambda *_: torch.device("cpu"))
     rocm, long = rv.candidate(pytorch.cuda(), max_layers=1), "gru-i4-h8-b4-t1000"
-    cases = ["gru-i2-h3-b2-t2-after_data", f"{long}-f16", f"{long}-bf16", "gru-i2-h3-b2-t2-f64", "lstm-i2-h3-proj2-b2-t2"]
+    cases = [
+        "gru-i2-h3-b2-t2-after_data",
+        f"{long}-f16",
+        f"{long}-bf16",
+        "gru-i2-h3-b2-t2-f64",
+        "lstm-i2-h3-proj2-b2-t2",
+    ]
     assert [(report.status, report.path) for report in rv.verify_many(rocm, cases)] == [
         ("pass", "MIOpen 3.4.1"),
         ("fail", "MIOpen 3.4.1"),  # The stand-in sums dw in float16, which is not granted to MIOpen.

@@ -21,7 +21,9 @@ PINNED = {
 
 
 def digest_of(case):
-    return hashlib.sha256(b"".join(array.tobytes() for array in case.inputs().arrays().values())).hexdigest()[:16]
+    return hashlib.sha256(b"".join(array.tobytes() for array in case.inputs().arrays().values())).hexdigest()[
+        :16
+    ]
 
 
 @pytest.mark.parametrize("text", PINNED)

@@ -227,7 +227,9 @@ def test_a_search_for_fixtures_runs_no_property(plugin):
 def test_set_narrows_a_tests_grid(suite):
     settings = ("--rnn-set=hidden_size=6", "--rnn-set=hx=false", "--rnn-json=r.json")
     assert suite(grid="'smoke', cell='gru'").runpytest(*settings).ret == 0
-    assert {(r.case.network.hidden_size, r.case.has("hx")) for r in read_run("r.json").reports} == {(6, False)}
+    assert {(r.case.network.hidden_size, r.case.has("hx")) for r in read_run("r.json").reports} == {
+        (6, False)
+    }
     result = suite(grid="'smoke'").runpytest("--rnn-set=hiden_size=6")
     assert result.ret == 2 and "did you mean 'hidden_size'" in result.stdout.str()
 
@@ -239,7 +241,8 @@ UNCHECKED = {
         "kernels:refuses: nothing passed",
     ),
     "or runs little": (
-        "def little(case, inputs): return (kernels.refuses if case.batch > 2 else kernels.right)(case, inputs)\n"
+        "def little(case, inputs): return (kernels.refuses if case.batch > 2 else kernels.right)(case, "
+        "inputs)\n"
         f"{EACH}rv.assert_correct(little, case)",
         "test_other:little: over 25% of the cases turned out unsupported",
     ),
@@ -250,7 +253,8 @@ UNCHECKED = {
     ),
     "a loop over candidates": (
         f"gru = rv.candidate(kernels.right, cells='gru')\n{EACH}"
-        "for kernel in (gru, kernels.wrong) if case == kernels.ODD_ONE else [gru]: rv.assert_correct(kernel, case)",
+        "for kernel in (gru, kernels.wrong) if case == kernels.ODD_ONE else [gru]: "
+        "rv.assert_correct(kernel, case)",
         "test_other checks several cases or candidates",
     ),
     "a skip between two checks": (

@@ -17,7 +17,8 @@ def reordered(case, inputs):
     return kernels.wrong(case, inputs.replace(w=w))
 
 def make():
-    return rv.candidate(lambda *call: reordered(*call), gate_order="ifgo", cells="lstm", outputs=["y", "hy", "dx"])
+    return rv.candidate(lambda *call: reordered(*call), gate_order="ifgo", cells="lstm", outputs=["y", "hy",
+    "dx"])
 
 {setup}
 

@@ -36,7 +36,10 @@ def test_declared_and_set_axes_give_the_same_full_grid():
         cases = [report.case for report in run.reports]
         shapes = {(c.network.input_size, c.network.hidden_size, c.batch, c.steps, c.has("hx")) for c in cases}
         assert shapes == {(3, 4, 2, 4, False), (3, 6, 2, 4, False)}
-        assert len({(c.layout, c.network.num_layers, c.training) for c in cases if c.network.num_layers < 4}) == 18
+        assert (
+            len({(c.layout, c.network.num_layers, c.training) for c in cases if c.network.num_layers < 4})
+            == 18
+        )
         assert {"long_memory", "nan"} <= {case.data for case in cases}
     assert "largest      input_size 3, hidden_size 6, num_layers 9, batch 2, steps 4\n" in output
     assert re.search("left out .*hidden_size other than 4 or 6", output)
