@@ -126,6 +126,7 @@ AXES = AxisTable(
         words=_is_used,
         item=str | Activation,
     ),
+    _of_network("convention", _as_words(CONVENTIONS), shrinks=False),
     Axis("listed_activations", optional(whole(0, 12)), Prefixed("listed"), None, words=None),
     Axis("placeholders", whole(0, 5), Prefixed("placeholders"), 0, words=None),
     Axis(
@@ -135,7 +136,6 @@ AXES = AxisTable(
         False,
         words=_is_used,
     ),
-    _of_network("convention", _as_words(CONVENTIONS), shrinks=False),
     common.DTYPE,
     Axis("layout", one_of(LAYOUTS), _as_words(LAYOUTS), "seq_major", shrinks=False),
     Axis("batch", optional(whole(0, MAX_BATCH)), Prefixed("b"), None, is_size=True, shrinks=False),
