@@ -1,5 +1,6 @@
-# Needs only Python 3.11 to 3.14. ARGS goes to the last command: make verify ARGS="--grid sizes"
-PYTHON ?= python3
+# ARGS goes to the last command: make verify ARGS="--grid sizes"
+# numba-cuda and onnxruntime have no wheels for Python 3.15, so the version in .python-version comes first.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -9,21 +10,19 @@ CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,n
 CUDA := $(CUDA)
 # The tests compile every kernel to PTX, with or without a GPU.
 TEST_CUDA := $(or $(CUDA),cu13)
-TEST_TORCH ?= torch==2.13.0
 
 # Each stamp is written last, so an install that was cut short is done again.
 CREATED := $(VENV)/.created
 FOR_VERIFY := $(VENV)/.installed-verify-$(or $(CUDA),cpu)
 FOR_TESTS := $(VENV)/.installed-test-$(TEST_CUDA)
 
-# numba-cuda and onnxruntime have no wheels for Python 3.15.
-CHECK_WHEELS := $(BIN)/python -c 'import sys; sys.version_info < (3, 15) or sys.exit("The extras need Python 3.11 to 3.14: remove $(VENV) and name one, as in make PYTHON=python3.12")'
+CHECK_WHEELS := $(BIN)/python -c 'import sys; sys.version_info < (3, 15) or sys.exit("The extras need Python 3.11 to 3.14: remove $(VENV) and name one, as in make PYTHON=python3.14")'
 
 .PHONY: verify test lint
 .NOTPARALLEL:
 
 verify: $(FOR_VERIFY)
-	$(BIN)/rnnverify check $(ARGS)
+	$(BIN)/rnnverify check -n auto $(ARGS)
 
 test: $(FOR_TESTS)
 	$(BIN)/python -m pytest -n auto $(ARGS)
@@ -34,7 +33,7 @@ lint: $(FOR_TESTS)
 	$(BIN)/mypy
 
 $(CREATED):
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rnnverify needs Python 3.11 to 3.14: name one, as in make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rnnverify needs Python 3.11 or later: name one, as in make PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 
@@ -45,5 +44,5 @@ $(FOR_VERIFY): pyproject.toml $(CREATED)
 
 $(FOR_TESTS): pyproject.toml $(CREATED)
 	@$(CHECK_WHEELS)
-	$(BIN)/python -m pip install --quiet '$(TEST_TORCH)' --editable '.[$(TEST_CUDA),dev,keras,onnx,openvino,torch]'
+	$(BIN)/python -m pip install --quiet --editable '.[$(TEST_CUDA),dev,keras,onnx,openvino,torch]'
 	touch $(FOR_VERIFY) $@
