@@ -10,7 +10,7 @@ import click
 
 import rnnverify as rv
 from benchmarks.planted.one_place import Spot, random_spot, training_cases, wrong_at
-from rnnverify.verdict.precision import PRECISIONS
+from rnnverify.arithmetic import FORMATS
 
 # Times the roundoff and the gain of the type's limits.
 LEAST, MOST = 1.25, 200
@@ -24,7 +24,7 @@ def main(faults: int, grid: str, seed: int) -> None:
     choices = random.Random(seed)
     print("| type | planted | failed the case | named |\n|---|---|---|---|")
     for dtype in ("float32", "float16", "bfloat16"):
-        precision, counts = PRECISIONS[dtype], Counter[str]()
+        precision, counts = FORMATS[dtype], Counter[str]()
         for model in choices.choices(training_cases(dtype, grid), k=faults):
             case = model.replace(seed=choices.randrange(10**6))
             size = precision.roundoff * precision.gain * LEAST * (MOST / LEAST) ** choices.random()

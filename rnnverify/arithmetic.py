@@ -21,6 +21,7 @@ class Format:
     has_subnormals: a kernel is expected to keep them.
     holds_results: hardware that takes operands in this format may also give results in it.
     levels: for integers, the steps into which a scale divides the range of the values.
+    is_truncated: hardware may cut operands off rather than round them, which shrinks every product.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Format:
     has_subnormals: bool = False
     holds_results: bool = True
     levels: int = 0
+    is_truncated: bool = False
 
     @property
     def roundoff(self) -> float:
@@ -73,7 +75,7 @@ FORMATS = {
         # The smallest value is one whose square is still normal.
         Format("float64", 50, 1e-150, np.finfo(float).max, 16, "f64", ("fp64", "double"), (1e-7, 1e-7)),
         Format("float32", 23, *_SINGLE, 16, "f32", ("fp32",), (1.3e-6, 1e-5)),
-        Format("tf32", 10, *_SINGLE, 2.5),
+        Format("tf32", 10, *_SINGLE, 2.5, is_truncated=True),
         Format("float16", 10, 2.0**-14, 65504, 1.6, "f16", ("fp16", "half"), (1e-3, 1e-5), True),
         Format("bfloat16", 7, 2.0**-126, (2 - 2.0**-7) * 2.0**127, 1.6, "bf16", (), (1.6e-2, 1e-5)),
         # 127 steps, not 255: PyTorch and onnxruntime give up a bit so that sums of products cannot overflow.

@@ -34,6 +34,14 @@ class Style:
     returns_buffers: bool = False
 
 
+STYLES = {
+    "NumPy, every result rounded": Style("everything", "exp", "split", returns_buffers=True),
+    "NumPy, buffers rounded": Style("buffers", "tanh"),
+}
+# Over more steps than this, the model's loop in Python takes too long for a benchmark.
+MOST_STEPS = 1030
+
+
 class Model:
     """Arrays are (step, sequence, ...) in the caller's order. Taps may read layer, direction and step."""
 

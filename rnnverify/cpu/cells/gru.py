@@ -5,7 +5,7 @@ from rnnverify.cpu.activations import activate, differentiate
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.intrinsics import Array, inlined, routine
 from rnnverify.cpu.lane import Lane, add, add_product, assign, columns, multiply, span
-from rnnverify.cpu.rounding import carried, computed
+from rnnverify.cpu.rounding import STATE, carried, computed
 
 
 @inlined
@@ -49,6 +49,12 @@ def forward(lane: Lane, pre: Array, act: Array, recurrent: Array, h: Array) -> N
                 hidden[j] = (1 - update[j]) * (candidate[j] - state[j])
             computed(rounding, hidden)
             add(hidden, state)
+            if rounding.rounds:  # The other form rounds z * h, near z = 1 the same way at each step.
+                kept = recurrent[b][:units]
+                multiply(kept, update, state)
+                computed(rounding, kept, False, STATE)
+                for j in range(units):
+                    hidden[j] += kept[j] - update[j] * state[j]
         else:
             for j in range(units):
                 hidden[j] = (1 - update[j]) * candidate[j] + update[j] * state[j]

@@ -37,8 +37,10 @@ def forward(lane: Lane, pre: Array, act: Array, recurrent: Array, h: Array, c: A
                 forget[j] = 1 - admit[j]
             computed(rounding, forget)
 
-        for j in range(units):
-            cell[j] = admit[j] * candidate[j] + forget[j] * state[j]
+        multiply(cell, forget, state)
+        if rounding.rounds and rounding.every_result:  # Near f = 1 this loses the same way at each step.
+            computed(rounding, cell, False, STATE)
+        add_product(cell, admit, candidate)
         carried(rounding, cell, STATE)
         assign(state, cell)
 

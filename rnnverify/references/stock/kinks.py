@@ -24,6 +24,8 @@ from rnnverify.references.stock.passes import Passes
 _RANDOM_FLIPS = 3
 _TINY = 1e-300
 _FIT_ROUNDS = 4
+# The length of a flip's effect on all the gradients, in units of their limits.
+_FAINT_EFFECT = 2.0
 # Bounds on the fit: backward passes a round, and the elements of reserve and weights that they go through.
 _FIT_PASSES, _FIT_ELEMENTS = 400, 40_000_000
 
@@ -138,8 +140,7 @@ class NearKinks:
             return None
         self._flips, self._unknown = self._seen_in(actual)
         if self._can_fit(self._unknown) and not self._jump_reach:
-            self._flips = self._fit(actual, self._flips, self._unknown)
-            self._unknown = np.zeros_like(self._unknown)
+            self._flips, self._unknown = self._fit(actual, self._flips, self._unknown)
         return self._reference_on(self._flipped(self._flips)) if self._flips.any() else None
 
     def equally_right(self) -> Iterator[Tensors]:
@@ -148,12 +149,12 @@ class NearKinks:
             yield self._passes.finish(self._passes.forward(before=partial(_set_network, network), keep=True))
 
     def _on_random_sides(self) -> Iterator[Tensors]:
-        """Where there were too many to fit."""
+        """Where there were too many to fit, or the fit could not tell."""
         random = np.random.Generator(np.random.PCG64(0))
         for _ in range(_RANDOM_FLIPS if self._unknown.any() else 0):
             half = random.random(self.count) < 0.5
             for part in (half, ~half):
-                tensors = self._passes.finish(self._flipped(self._flips | self._unknown & part))
+                tensors = self._passes.finish(self._flipped(self._flips ^ (self._unknown & part)))
                 yield {name: tensor for name, tensor in tensors.items() if PASS_OF[name] != FORWARD}
 
     def _flipped(self, flips: np.ndarray) -> Problem:
@@ -185,8 +186,9 @@ class NearKinks:
         count, size = int(unknown.sum()), self._forward.reserve.size + self._forward.w.size
         return count <= _FIT_PASSES and count * size <= _FIT_ELEMENTS
 
-    def _fit(self, actual: Tensors, flips: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-        """The flips that best explain the candidate's gradients, which are nearly linear in them."""
+    def _fit(self, actual: Tensors, flips: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The flips that best explain the candidate's gradients, which are nearly linear in them, and those
+        whose effect is too faint to tell."""
         names = [name for name in actual if PASS_OF[name] != FORWARD]
         scale = np.concatenate([self._spread.element_limits(name).reshape(-1) for name in names])
         # Where the reference has no gradient at all, a flip may bring one: no limit there is trusted.
@@ -200,10 +202,12 @@ class NearKinks:
             return np.concatenate([tensors[name].reshape(-1) for name in names]) / scale
 
         free, current = np.flatnonzero(unknown), gradients(flips)
+        faint = np.zeros_like(unknown)
         for _ in range(_FIT_ROUNDS if len(free) else 0):
             effects = np.array(
                 [gradients(flips ^ (np.arange(self.count) == index)) - current for index in free]
             )
+            faint[free] = np.linalg.norm(effects, axis=1) < _FAINT_EFFECT
             trial = flips.copy()
             trial[free] ^= _best_subset(effects, target - current)
             result = gradients(trial)
@@ -212,7 +216,7 @@ class NearKinks:
             flips, current = trial, result
             if np.abs(target - current).max() < 1 / 2:
                 break
-        return flips
+        return flips, faint
 
     def _other_thresholds(self) -> list[Network]:
         """The network with its jumps moved just below, and just above, every element in doubt."""

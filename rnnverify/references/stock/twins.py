@@ -25,6 +25,8 @@ from rnnverify.support.compiling import host_entry
 # The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
 # cuDNN uses and which is up to 8e-6 off.
 _FUNCTION_ROUNDOFFS = 12
+# What a product loses, as a mean, when both its operands are cut off.
+_TRUNCATION_ROUNDOFFS = 1.44
 # Noise this much smaller than the rounding of results changes no limit.
 _NEGLIGIBLE = 1 / 32
 # Over fewer rows, the gain covers a sum's drift. A few of its columns show it.
@@ -106,6 +108,8 @@ class Twins:
                 view[...] = self._noisy(view, precision.roundoff)
             elif is_matrix(view) and not operands.holds_results:
                 view[...] = quantized(view, operands, (1, 2, 3), self._scale)
+            elif is_matrix(view) and operands.is_truncated:
+                view *= 1 - _TRUNCATION_ROUNDOFFS * operands.roundoff
         if precision.declared.flushes_subnormals:
             least = precision.results.smallest_normal
             problem.x, problem.w = (

@@ -8,7 +8,7 @@ import numpy as np
 from rnnverify.engine.passes import FORWARD, PASSES
 from rnnverify.references.protocol import Kinks, Reference, Tensors
 from rnnverify.verdict.limits.comparison import Comparison, Excess
-from rnnverify.verdict.limits.limits import Limits
+from rnnverify.verdict.limits.limits import limits_for
 
 
 class _Stage(NamedTuple):
@@ -20,7 +20,9 @@ class _Stage(NamedTuple):
 
 
 _STAGES = (_Stage(0, 1.0, math.inf), _Stage(1, 1.0, math.inf), _Stage(3, 0.7, 300), _Stage(8, 0.9, 30))
-_ALL_TWINS, _LARGE_CASE_TWINS, _LARGE_CASE_ELEMENTS = 24, 8, 200_000
+_ALL_TWINS = 24
+# A large case gets all the twins only if it is this near its limits.
+_LARGE_CASE_ELEMENTS, _LARGE_CASE_SCORE = 200_000, 3
 # Being within limits proves nothing about a tensor that is off by this share of its rms, and by this much.
 _VAGUE_SHARE, _VAGUE_SIZE = 0.1, 0.01
 
@@ -42,7 +44,7 @@ class Calibration:
 
     def _staged_scores(self) -> dict[str, float]:
         reference = self._reference
-        self._limits, twins = Limits(reference), reference.twins()
+        self._limits, twins = limits_for(reference), reference.twins()
         # Gradients can be far off for being on the other side of a kink, and telling that needs every twin.
         decisive = [
             name for name in self._actual if not reference.watched or reference.case.pass_of(name) == FORWARD
@@ -56,7 +58,8 @@ class Calibration:
             ):
                 return scores
         is_large = sum(tensor.size for tensor in reference.exact.values()) > _LARGE_CASE_ELEMENTS
-        while self._limits.twins < (_LARGE_CASE_TWINS if is_large else _ALL_TWINS):
+        is_decided = is_large and not 1 < max(self._scores().values()) < _LARGE_CASE_SCORE
+        while self._limits.twins < _ALL_TWINS and not is_decided:
             self._limits.add_twin(next(twins), self._names)
         return self._scores()
 

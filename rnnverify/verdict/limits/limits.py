@@ -5,10 +5,12 @@ element's error, which finds a large one in one place.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnnverify.arithmetic import Precision
 from rnnverify.references.protocol import Reference, Tensors
 from rnnverify.support.compiling import host_entry
 
@@ -20,6 +22,8 @@ BLOCK_SHARE = 0.25
 BLOCK_DEVIATIONS = 4.0
 # The twin that really rounds weighs as much as this share of all the others.
 ROUNDED_SHARE = 0.25
+# Over so many rows, a mean says more than its values. It gets this much more room than they do.
+_AVERAGED_ROWS, _ROOM_FOR_MEANS = 32, 1.5
 _NONE_2D, _NONE_3D = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
@@ -82,10 +86,9 @@ def _add_squared_errors(
 class Limits:
     """With no twins added, the limits are those of rounding the reference once."""
 
-    def __init__(self, reference: Reference) -> None:
-        self.expected, self.precision = reference.exact, reference.precision
+    def __init__(self, expected: Tensors, precision: Precision, edges: Callable[[str], np.ndarray]) -> None:
+        self.expected, self.precision, self._edges = expected, precision, edges
         self.twins = 0
-        self._edges = reference.edges
         self._rounded: Tensors = {}
         self._noise: Tensors = {}
         self._allowance: Tensors = {}
@@ -152,3 +155,41 @@ class Limits:
         return host_entry(_score)(
             *arrays, precision.roundoff, float(precision.least), float(precision.gain), limits, blocks
         )
+
+
+class _LimitsOnMeans(Limits):
+    """Each column's mean over the rows is limited too. Rounding averages out there, and a bias does not."""
+
+    def __init__(self, expected: Tensors, precision: Precision, edges: Callable[[str], np.ndarray]) -> None:
+        super().__init__(expected, precision, edges)
+        self._averaged = [name for name, tensor in expected.items() if tensor.shape[1] >= _AVERAGED_ROWS]
+        self._means = Limits(self._means_of(expected, self._averaged), precision, edges)
+
+    def _means_of(self, tensors: Tensors, names: list[str]) -> Tensors:
+        return {name: tensors[name].mean(axis=1, keepdims=True) for name in names if name in self._averaged and name in tensors}
+
+    def add_twin(self, twin: Tensors, names: list[str]) -> None:
+        super().add_twin(twin, names)
+        means = self._means_of(twin, names)
+        self._means.add_twin(means, list(means))
+
+    def allow(self, other: Tensors, names: list[str]) -> None:
+        super().allow(other, names)
+        self._means.allow(self._means_of(other, names), names)
+
+    def _call(self, name: str, actual: np.ndarray, settled: bool, limits: np.ndarray, blocks: np.ndarray) -> float:
+        score = super()._call(name, actual, settled, limits, blocks)
+        if name not in self._averaged:
+            return score
+        of_means = np.zeros((len(actual), len(self._edges(name)) - 1))
+        self._means._call(name, actual.mean(axis=1, keepdims=True), settled, _NONE_3D, of_means)
+        if blocks.size:
+            np.maximum(blocks, of_means / _ROOM_FOR_MEANS, out=blocks)
+        return max(score, of_means.max() / _ROOM_FOR_MEANS)
+
+
+def limits_for(reference: Reference) -> Limits:
+    """Integer products are so coarse that a biased rounding hides among their errors."""
+    import os
+    kind = _LimitsOnMeans if reference.precision.operands.levels or os.environ.get("MEANS") else Limits
+    return kind(reference.exact, reference.precision, reference.edges)
