@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from rnnverify.sweep.machine import cores
+from rnnverify.support.machine import cores
 
 workers_option = click.option("-n", "workers", default=cores(), help="Processes.")
 

@@ -13,7 +13,7 @@ from rnnverify.candidates.results import Mismatch, Result
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
 from rnnverify.cases.views import copy_as, kind_of_view
-from rnnverify.cells import CELLS
+from rnnverify.cells import CELLS, STATE_OF
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.layouts.buffers import dropout_shape, plane_shape, reserve_values
 from rnnverify.network import Network
@@ -96,7 +96,7 @@ class Interface:
             except (TypeError, ValueError) as error:
                 result.faults.append(Mismatch(name, "shape", str(error)))
                 return None
-        array = result.checked(name, value, case.shape(name), dtype)
+        array = result.checked(name, value, case.shape(name), dtype, name in STATE_OF)
         if name == "dw" and self.gate_order and array is not None:
             return layouts.reorder_gates(case.network, array, *self.gate_orders(case.network)[::-1])
         return array

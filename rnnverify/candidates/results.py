@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify.arithmetic import DTYPES
+from rnnverify.arithmetic import DTYPES, storage_name
 from rnnverify.references.protocol import Tensors
 from rnnverify.support.arrays import to_numpy
 
@@ -47,7 +47,9 @@ class Result:
             if name not in mine or name not in theirs or not np.array_equal(mine[name], theirs[name], True)
         ]
 
-    def checked(self, name: str, value: Any, shape: tuple[int, ...], dtype: str) -> np.ndarray | None:
+    def checked(
+        self, name: str, value: Any, shape: tuple[int, ...], dtype: str, is_state: bool = False
+    ) -> np.ndarray | None:
         """A returned array on the host, or None with a fault noted. An adapter may return the fault."""
         if isinstance(value, Mismatch):
             self.faults.append(value)
@@ -61,7 +63,12 @@ class Result:
             self.faults.append(Mismatch(name, "shape", str(error)))
             return None
         if array.dtype != DTYPES[dtype]:
-            self.faults.append(Mismatch(name, "type", f"is {array.dtype}, not {dtype}"))
+            hint = (
+                f': declare states="{array.dtype}" if that is meant'
+                if is_state and storage_name(array.dtype)
+                else ""
+            )
+            self.faults.append(Mismatch(name, "type", f"is {array.dtype}, not {dtype}{hint}"))
         elif array.shape != shape:
             self.faults.append(Mismatch(name, "shape", f"has shape {array.shape}, not {shape}"))
         else:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +12,24 @@ from rnnverify.arithmetic import DTYPES, FORMATS, Format
 from rnnverify.engine.passes import BACKWARD_WEIGHTS, FORWARD
 from rnnverify.references.protocol import Reference, Tensors
 from rnnverify.verdict.limits.comparison import Comparison
-from rnnverify.verdict.limits.limits import ELEMENT_DEVIATIONS
+from rnnverify.verdict.limits.limits import Limits
 from rnnverify.verdict.limits.rules import Rule
 
 # Errors resemble those of rounded operands if these make up this share of them (a cosine), at about their own
-# size, and so many values show it that chance is ruled out.
-_LEAST_COSINE, _SLOPES, _LEAST_EVIDENCE = 0.2, (0.6, 1.5), 16
+# size. Chance is ruled out if they are nearly all, or if the columns, each counted once, agree by so many
+# standard deviations.
+_LEAST_COSINE, _SLOPES, _SURE_COSINE, _SURE_DEVIATIONS = 0.2, (0.6, 1.5), 0.9, 3.0
+# Fewer values fit almost any explanation.
+_LEAST_VALUES = 48
+_COMPARED_TWINS = 12
 # A format explains no rms error over this many of its roundoffs.
 _MOST_ROUNDOFFS = 30
 _ACTIVATION_ERRORS = (1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3)
-# A suggested value leaves room, so that it holds on other data too.
-_ROOMY_SCORE = 0.6
 _WORDS = {
     "relu_passes_zero": "a relu with slope 1 at exactly 0",
     "half_weight_sums": "dw summed in the half type",
     "flushes_subnormals": "subnormal numbers taken for 0",
-    "tf32": "TF32 products",
+    "tf32": "TF32 products, or float16 ones",
     "products": "products of {} operands",
     "sums": "products summed in {}",
     "states": "states kept in {}",
@@ -61,14 +65,30 @@ class Arithmetics:
     def __init__(self, reference: Reference, actual: Tensors, seen: Reference, outputs: Tensors) -> None:
         self._reference, self._actual, self._seen, self._outputs = reference, actual, seen, outputs
         self._errors = errors_of(outputs, seen)
+        starts = np.cumsum([0, *(tensor.shape[0] * tensor.shape[2] for tensor in outputs.values())])
+        columns = (
+            np.arange(start, end).reshape(len(tensor), 1, -1)
+            for start, end, tensor in zip(starts, starts[1:], outputs.values(), strict=False)
+        )
+        self._columns = np.concatenate(
+            [
+                np.broadcast_to(each, tensor.shape).reshape(-1)
+                for each, tensor in zip(columns, outputs.values(), strict=True)
+            ]
+        )
         self._size = np.linalg.norm(np.concatenate([seen.exact[name].reshape(-1) for name in outputs]))
 
     def explanation(self, wrong_passes: set[str]) -> Explanation:
-        """One that leaves a mark of its own comes first. Of the others, the one whose errors are most
-        alike."""
+        """One that leaves a mark of its own comes first. Otherwise the likeliest, if there is enough to
+        tell."""
         for keyword, value in self._marked(wrong_passes):
             if self._compare(keyword, value).passes:
                 return declaring(keyword, value)
+        precision = self._reference.precision
+        # Rounding hides an error of the forward pass only in a narrow type.
+        may_be_forward = FORWARD in wrong_passes or precision.results.is_narrow
+        if len(self._errors) < _LEAST_VALUES or not may_be_forward:
+            return Explanation()
         fitting = [(keyword, value, found) for keyword, value, found in self._unmarked() if found.passes]
         best = min(fitting, key=lambda item: self._surprise(item[2]), default=None)
         return Explanation() if best is None else declaring(*best[:2])
@@ -92,30 +112,36 @@ class Arithmetics:
             and not declared.half_weight_sums
         ):
             yield "half_weight_sums", True
-        if precision.results.has_subnormals and not declared.flushes_subnormals:
-            yield "flushes_subnormals", True
-        for row in FORMATS.values():
-            if self._may_explain(row, precision.operands) and self._resembles(row):
-                yield (
-                    ("tf32", True) if row.name == "tf32" and not declared.products else ("products", row.name)
-                )
+        yield from (declared for declared, is_sure in self._products if is_sure)
 
-    def _resembles(self, operands: Format) -> bool:
+    @cached_property
+    def _products(self) -> list[tuple[tuple[str, Any], bool]]:
+        """The declarations of products whose errors these resemble, and whether chance is ruled out."""
+        precision, found = self._reference.precision, []
+        for row in (row for row in FORMATS.values() if self._may_explain(row, precision.operands)):
+            if resemblances := list(self._resemblances(row)):
+                is_tf32 = row.name == "tf32" and not precision.declared.products
+                found.append((("tf32", True) if is_tf32 else ("products", row.name), any(resemblances)))
+        return found
+
+    def _resemblances(self, operands: Format) -> Iterator[bool]:
         errors = self._errors
         for rounded in self._seen.with_rounded_operands(operands):
             effect = errors - errors_of(self._outputs, rounded)
             slope = effect @ errors / (effect @ effect)
             cosine = slope * np.linalg.norm(effect) / np.linalg.norm(errors)
-            if (
-                _SLOPES[0] < slope < _SLOPES[1]
-                and cosine > _LEAST_COSINE
-                and cosine**2 * len(errors) > _LEAST_EVIDENCE * (1 - cosine**2)
-            ):
-                return True
-        return False
+            if _SLOPES[0] < slope < _SLOPES[1] and cosine > _LEAST_COSINE:
+                agreement = np.bincount(self._columns, effect * errors)
+                is_plain = cosine > _SURE_COSINE and len(errors) >= _LEAST_VALUES
+                yield is_plain or agreement.sum() > _SURE_DEVIATIONS * np.linalg.norm(agreement)
 
     def _unmarked(self) -> Iterator[tuple[str, Any, Comparison]]:
         precision = self._reference.precision
+        yield from (
+            (*declared, self._compare(*declared)) for declared, is_sure in self._products if not is_sure
+        )
+        if precision.results.has_subnormals and not precision.declared.flushes_subnormals:
+            yield "flushes_subnormals", True, self._compare("flushes_subnormals", True)
         for row in (FORMATS[name] for name in DTYPES):
             # Sums in a type narrower than that of their operands are not a thing that kernels do.
             if self._may_explain(row, precision.sums) and row in (
@@ -142,15 +168,19 @@ class Arithmetics:
         while high - low > 1:
             middle = (low + high) // 2
             tried = self._compare("activation_error", values[middle])
-            if tried.passes and tried.score <= _ROOMY_SCORE:
+            if tried.passes:
                 high, found = middle, tried
             else:
                 low = middle
-        yield "activation_error", values[high], found
+        # One more than this case needs, so that it holds on other data too.
+        yield "activation_error", values[min(high + 1, len(values) - 1)], found
 
     def _surprise(self, comparison: Comparison) -> float:
-        """Minus the log-likelihood of the errors, if the twins' were like them."""
+        """Minus the log-likelihood of the errors, if they were spread like the twins', at any scale."""
         limits: Any = comparison.limits
-        deviations = np.concatenate([limits.element_limits(name).reshape(-1) for name in self._outputs])
-        deviations /= ELEMENT_DEVIATIONS * limits.precision.gain
-        return float(np.sum(np.log(deviations) + np.square(self._errors / deviations) / 2))
+        twins = Limits(limits.expected, limits.precision, self._seen.edges)
+        for twin in islice(self._seen.under(limits.precision.declared).twins(), _COMPARED_TWINS):
+            twins.add_twin(twin, list(self._outputs))
+        variance = np.concatenate([twins.variance(name).reshape(-1) for name in self._outputs])
+        variance += limits.precision.least**2
+        return float(np.log(variance).mean() + np.log(np.mean(np.square(self._errors) / variance)))

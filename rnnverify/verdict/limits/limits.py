@@ -166,7 +166,11 @@ class _LimitsOnMeans(Limits):
         self._means = Limits(self._means_of(expected, self._averaged), precision, edges)
 
     def _means_of(self, tensors: Tensors, names: list[str]) -> Tensors:
-        return {name: tensors[name].mean(axis=1, keepdims=True) for name in names if name in self._averaged and name in tensors}
+        return {
+            name: tensors[name].mean(axis=1, keepdims=True)
+            for name in names
+            if name in self._averaged and name in tensors
+        }
 
     def add_twin(self, twin: Tensors, names: list[str]) -> None:
         super().add_twin(twin, names)
@@ -177,7 +181,9 @@ class _LimitsOnMeans(Limits):
         super().allow(other, names)
         self._means.allow(self._means_of(other, names), names)
 
-    def _call(self, name: str, actual: np.ndarray, settled: bool, limits: np.ndarray, blocks: np.ndarray) -> float:
+    def _call(
+        self, name: str, actual: np.ndarray, settled: bool, limits: np.ndarray, blocks: np.ndarray
+    ) -> float:
         score = super()._call(name, actual, settled, limits, blocks)
         if name not in self._averaged:
             return score
@@ -191,5 +197,6 @@ class _LimitsOnMeans(Limits):
 def limits_for(reference: Reference) -> Limits:
     """Integer products are so coarse that a biased rounding hides among their errors."""
     import os
+
     kind = _LimitsOnMeans if reference.precision.operands.levels or os.environ.get("MEANS") else Limits
     return kind(reference.exact, reference.precision, reference.edges)
