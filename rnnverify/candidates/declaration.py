@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnverify.arithmetic import DTYPES, Arithmetic, stored_as
+from rnnverify.arithmetic import Arithmetic, stored_as
 from rnnverify.candidates import masks, scoping
 from rnnverify.candidates.base import BaseDeclaration, Call, Fitted
 from rnnverify.candidates.capabilities import Capabilities, has_value
 from rnnverify.candidates.interface import Interface
-from rnnverify.candidates.results import Mismatch, Result
+from rnnverify.candidates.results import Mismatch, Result, checked_arrays
 from rnnverify.cases.axes import GRID_AXES
 from rnnverify.cases.axis import Axis
 from rnnverify.cases.case import Case
@@ -24,7 +24,6 @@ from rnnverify.cells import STATE_OF
 from rnnverify.references.stock.reference import StockReference
 from rnnverify.references.stock.tensors import rows_of
 from rnnverify.support import checks
-from rnnverify.support.arrays import to_numpy
 
 _PARTS = (Capabilities, Interface, Arithmetic)
 KEYWORDS = {field.name: part for part in _PARTS for field in fields(part)}
@@ -104,17 +103,8 @@ class Declaration(BaseDeclaration):
 
     def checked_inputs(self, case: Case, inputs: Any) -> Inputs:
         checks.instance("inputs", inputs, Inputs, "an rnnverify.Inputs")
-        arrays = {name: to_numpy(name, array) for name, array in inputs.arrays().items()}
-        if set(arrays) != set(case.given):
-            raise ValueError(
-                f"inputs must hold {', '.join(case.given)} for this case; got {', '.join(arrays)}"
-            )
-        for name, array in arrays.items():
-            if array.dtype not in (DTYPES[case.dtype], DTYPES[self.type_of(case, name)]):
-                raise TypeError(f"inputs.{name} must be {case.dtype}, like the case; got {array.dtype}")
-            if array.shape != case.shape(name):
-                raise ValueError(f"inputs.{name} must have shape {case.shape(name)}; got {array.shape}")
-        return Inputs(**arrays)
+        types = {name: self.type_of(case, name) for name in case.given}
+        return Inputs(**checked_arrays(case, inputs.arrays(), types))
 
     def prepared(self, case: Case, inputs: Inputs) -> Inputs:
         arrays, changed = inputs.arrays(), {}

@@ -1,11 +1,13 @@
 """A candidate's result as the verdict takes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rnnverify.arithmetic import DTYPES, storage_name
+from rnnverify.cases.protocol import BaseCase
 from rnnverify.references.protocol import Tensors
 from rnnverify.support.arrays import to_numpy
 
@@ -74,3 +76,18 @@ class Result:
         else:
             return array
         return None
+
+
+def checked_arrays(
+    case: BaseCase, given: Mapping[str, Any], types: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    """A caller's own inputs on the host. `types` has the declared type of each that the case takes."""
+    arrays = {name: to_numpy(name, array) for name, array in given.items()}
+    if set(arrays) != set(types):
+        raise ValueError(f"inputs must hold {', '.join(types)} for this case; got {', '.join(arrays)}")
+    for name, array in arrays.items():
+        if array.dtype not in (DTYPES[case.dtype], DTYPES[types[name]]):
+            raise TypeError(f"inputs.{name} must be {case.dtype}, like the case; got {array.dtype}")
+        if array.shape != case.shape(name):
+            raise ValueError(f"inputs.{name} must have shape {case.shape(name)}; got {array.shape}")
+    return arrays

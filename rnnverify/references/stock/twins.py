@@ -16,8 +16,9 @@ from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout, slot_view, split_reserve
 from rnnverify.references.protocol import Tensors
+from rnnverify.references.roundings import quantized
 from rnnverify.references.stock.kinks import take_sides
-from rnnverify.references.stock.operands import is_matrix, quantized
+from rnnverify.references.stock.operands import is_matrix
 from rnnverify.references.stock.passes import Passes
 from rnnverify.references.stock.tensors import reserve_tensors
 from rnnverify.support.compiling import host_entry

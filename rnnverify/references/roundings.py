@@ -1,0 +1,32 @@
+"""The ways in which a kernel may bring the operands of its products into a narrower format."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from rnnverify.arithmetic import Format
+
+Rounding = Callable[[np.ndarray], np.ndarray]
+
+
+def quantized(values: np.ndarray, operands: Format, axes: tuple[int, ...], scale: float = 1.0) -> np.ndarray:
+    """Integers share a step along `axes`. `scale` makes the grid that much finer."""
+    if not operands.levels:
+        return operands.nearest(values * scale) / scale
+    step = np.abs(values).max(axes, keepdims=True, initial=1e-300) / (operands.levels * scale)
+    return np.rint(values / step) * step
+
+
+def _truncated(operands: Format, values: np.ndarray) -> np.ndarray:
+    """Less the shrinking that they all share, which many other causes have too."""
+    errors = operands.nearest(values, towards_zero=True) - values
+    return values + errors - values * (np.vdot(errors, values) / max(np.vdot(values, values), 1e-300))
+
+
+def roundings(operands: Format) -> list[Rounding]:
+    if not operands.levels:
+        return [operands.nearest, partial(_truncated, operands)]
+    # For each unit; then for each matrix, with and without a step that is never used.
+    choices = (((-1,), 1.0), ((-1, -2, -3), 1.0), ((-1, -2, -3), 1 + 0.5 / operands.levels))
+    return [partial(quantized, operands=operands, axes=axes, scale=scale) for axes, scale in choices]
