@@ -27,6 +27,11 @@ class BaseDeclaration(ABC):
 
     arithmetic: Arithmetic
 
+    @property
+    def patience(self) -> float:
+        """How many times the timeout any call may take, for a kernel that may compile at each."""
+        return 1.0
+
     @abstractmethod
     def updated(self, **declared: Any) -> Self:
         """With further keywords of `rv.candidate`."""
@@ -37,6 +42,10 @@ class BaseDeclaration(ABC):
 
     def applied_to(self, case: Any) -> Any:
         """The case as this kernel is judged on it."""
+        return case
+
+    def completed(self, case: Any) -> Any:
+        """An equal case, with what its string does not say: one that was parsed or shrunk may lack that."""
         return case
 
     def unchecked(self, cases: Iterable[Any]) -> tuple[str, ...]:

@@ -77,6 +77,11 @@ class BaseCase(ABC):
     def ways_to_shrink(self) -> list[Callable[[Self], Iterator[Changes]]]:
         """Each gives changes that make a case smaller in one respect, the boldest first."""
 
+    @property
+    def pictured_cells(self) -> int:
+        """How much of a pattern its heat maps can show. A larger map shows no more."""
+        return min(self.steps, 12) * min(self.sizes().get("hidden_size", 1), 32)
+
     def require_room(self) -> None:
         """Raises `TooLarge` unless the host has the memory for a verdict."""
         memory.require_host(f"checking {self!s:.200}", _BYTES_PER_ELEMENT * self.elements)

@@ -42,19 +42,20 @@ class Place:
         """Such as "layer 1, reverse direction, step 2, sequence 1, gate f, unit 5"."""
         direction = "" if self.direction is None else case.direction_name(self.direction)
         numbers = {"step": self.step, "sequence": self.sequence, "gate": self.gate}
-        numbers |= {"feature" if self.slot == "dx" else "unit": self.unit, **dict(self.axes)}
+        numbers |= {"feature" if self.slot == "dx" else "unit": self.unit}
         parts = [self.layer is not None and f"layer {self.layer}", direction and f"{direction} direction"]
-        parts += [f"{name} {value}" for name, value in numbers.items() if value is not None]
+        parts += [f"{name} {value}" for name, value in (*numbers.items(), *self.axes) if value is not None]
         return ", ".join(part for part in parts if part)
 
 
 class Picture(NamedTuple):
-    """Scores by (step, unit), the worst of the batch."""
+    """Scores by (step, unit), the worst of the batch. `axes` names those that the units run through."""
 
     name: str
-    layer: int
+    layer: int | None
     direction: int | None
     scores: np.ndarray
+    axes: tuple[str, ...] = ()
 
 
 class Reading(NamedTuple):

@@ -34,7 +34,7 @@ class KnownFailures:
 
     def matching(self, report: Report) -> list[KnownFailure]:
         case = str(report.case)
-        entries = self._exact.get(case, []) + [e for e in self._wild if fnmatchcase(case, e.pattern)]
+        entries = self._exact.get(case, []) + [e for e in self._wild if fnmatchcase(case.lower(), e.pattern)]
         return [entry for entry in entries if fnmatchcase(report.candidate, entry.candidate)]
 
     def excuse(self, report: Report) -> KnownFailure | None:

@@ -13,8 +13,6 @@ from rnnverify.verdict.report import STATUSES, Report
 OUTCOMES = (*STATUSES, "known")
 # Only so many groups are shrunk and shown in full.
 DETAILED_GROUPS = 12
-# A larger heat map shows no more of a pattern.
-_PICTURED_STEPS, _PICTURED_UNITS = 12, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,14 +141,10 @@ class Run:
         def trim(report: Report) -> Report:
             if id(report) in whole or not (report.heat_maps or report.smallest or report.repeats):
                 return report
+            heat_maps = report.heat_maps if id(report) in with_maps else ()
             if report.too_large_to_explain:
                 report = replace(report, explanation="", declare="")
-            return replace(
-                report,
-                smallest=None,
-                repeats="",
-                heat_maps=report.heat_maps if id(report) in with_maps else (),
-            )
+            return replace(report, smallest=None, repeats="", heat_maps=heat_maps)
 
         return replace(self, reports=tuple(map(trim, self.reports))) if whole else self
 
@@ -162,8 +156,7 @@ def best_pictured(reports: Iterable[Report]) -> Report:
 
 def picture_rank(report: Report) -> tuple[bool, int, float, str]:
     case = report.case
-    cells = min(case.steps, _PICTURED_STEPS) * min(case.sizes().get("hidden_size", 1), _PICTURED_UNITS)
-    return report.place is None, -cells, case.cost, str(case)
+    return report.place is None, -case.pictured_cells, case.cost, str(case)
 
 
 def merge(runs: dict[str, Run]) -> Run:

@@ -27,9 +27,11 @@ class Watchdog:
     def __init__(self, seconds: float, log: int, on_call: Callable[[bool], Any] = bool) -> None:
         self._seconds, self._log, self._on_call, self._factor = seconds, log, on_call, _FIRST_CALL_FACTOR
 
-    def call(self, cases: Iterable[BaseCase], work: Callable[[], Any]) -> Any:
+    def call(self, cases: Iterable[BaseCase], work: Callable[[], Any], patience: float = 1.0) -> Any:
         self._on_call(True)
-        if limit := self._seconds * (self._factor + sum(case.cost for case in cases) // _COST_PER_TIMEOUT):
+        if limit := self._seconds * (
+            max(self._factor, patience) + sum(case.cost for case in cases) // _COST_PER_TIMEOUT
+        ):
             faulthandler.dump_traceback_later(min(limit, _LONGEST), exit=True, file=self._log)
         try:
             return work()
@@ -43,7 +45,7 @@ class Watchdog:
         hangs in the copy of its results, so that counts too."""
 
         def timed(cases: list[BaseCase], work: Callable[[], Any]) -> Any:
-            result = self.call(cases, work)
+            result = self.call(cases, work, candidate.declaration.patience)
             self._factor = 1
             return result
 

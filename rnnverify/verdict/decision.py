@@ -55,7 +55,7 @@ class Checker:
             return Decision(
                 "unsupported", reason=f"the candidate's declaration leaves out {reason}", ruled_out=True
             )
-        call = self.call_of(case, given)
+        call = self.call_of(self.candidate.declaration.completed(case), given)
         try:
             return self.decide_on(call, self._results(call, self.repeats(case)), may_draw=given is None)
         except Raised as raised:

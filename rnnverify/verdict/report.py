@@ -22,11 +22,12 @@ class HeatMap:
     """Error over limit by step and unit, the worst of the batch. A cell may stand for several of each."""
 
     output: str
-    layer: int
+    layer: int | None
     direction: int | None
     steps_per_row: int
     units_per_column: int
     scores: tuple[tuple[float, ...], ...]
+    axes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)

@@ -101,4 +101,4 @@ def _heat_map(picture: Picture) -> HeatMap:
         spans.append(-(-size // _HEAT_CELLS))
         cells = np.maximum.reduceat(cells, np.arange(0, size, spans[-1]), axis=axis)
     rounded = tuple(tuple(float(f"{score:.2g}") for score in row) for row in cells.tolist())
-    return HeatMap(picture.name, picture.layer, picture.direction, spans[0], spans[1], rounded)
+    return HeatMap(picture.name, picture.layer, picture.direction, spans[0], spans[1], rounded, picture.axes)
