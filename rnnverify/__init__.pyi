@@ -2,6 +2,7 @@ from . import cpu as cpu
 from . import cuda as cuda
 from . import layouts as layouts
 from . import onnx as onnx
+from . import recurrences as recurrences
 from . import xorwow as xorwow
 from .activations import Activation as Activation
 from .candidates.fitting import fit as fit
@@ -11,6 +12,7 @@ from .candidates.onnx_nodes import onnx_node as onnx_node
 from .candidates.protocol import Candidate as Candidate
 from .candidates.protocol import Unsupported as Unsupported
 from .candidates.pytorch import torch_like as torch_like
+from .candidates.recurrent.adapters import torch_function as torch_function
 from .cases.case import Case as Case
 from .cases.combining import covering as covering
 from .cases.combining import product as product
@@ -19,6 +21,8 @@ from .cases.grids import grid as grid
 from .network import Network as Network
 from .plugin.api import assert_correct as assert_correct
 from .plugin.api import parametrize as parametrize
+from .recurrences.definition import recurrence as recurrence
+from .recurrences.signature import Operand as Operand
 from .verdict.report import Report as Report
 from .verdict.verify import verify as verify
 from .verdict.verify import verify_many as verify_many

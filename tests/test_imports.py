@@ -20,7 +20,7 @@ LEVELS = [
     ["layouts"],
     ["engine"],
     ["cpu", "cuda"],
-    ["onnx"],
+    ["onnx", "recurrences"],
     ["cases"],
     ["references"],
     ["candidates"],

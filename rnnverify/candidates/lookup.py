@@ -7,6 +7,7 @@ from typing import Any
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.loading import load_object
 from rnnverify.candidates.protocol import Candidate, Function, name_of
+from rnnverify.candidates.recurrent.adapters import array_function
 from rnnverify.support import checks
 from rnnverify.support.machine import take_share
 
@@ -31,7 +32,8 @@ _BUILT: dict[str, Candidate] = {}
 def candidate(function: Function | str | None = None, /, *, name: str | None = None, **declared: Any) -> Any:
     """Declare what a function supports (see `Declaration`). Use it as a decorator, or call it.
 
-    Given a candidate or its name, it adds to what that one has declared.
+    Given a candidate or its name, it adds to what that one has declared. With `recurrence=`, the
+    function is a kernel of that recurrence (see `RecurrentDeclaration`).
     """
     own_name = None if name is None else checks.instance("name", name, str, "text")
 
@@ -50,6 +52,8 @@ def candidate(function: Function | str | None = None, /, *, name: str | None = N
             raise TypeError(
                 f"a candidate must be a function of (case, inputs); got {type(function).__name__}"
             )
+        if "recurrence" in declared:
+            return array_function(function, own_name or name_of(function), **declared)
         return Candidate(function, Declaration(**declared), own_name or name_of(function))
 
     return wrap if function is None else wrap(function)

@@ -5,11 +5,12 @@ from typing import Any
 
 from rnnverify.cases.case import Case
 from rnnverify.cases.protocol import BaseCase
+from rnnverify.cases.recurrent.case import PREFIX, RecurrentCase
 from rnnverify.support import checks
 
 
 def parse_case(text: str) -> BaseCase:
-    return Case.parse(text)
+    return (RecurrentCase if text.strip().startswith(PREFIX) else Case).parse(text)
 
 
 def as_case(value: Any) -> Any:

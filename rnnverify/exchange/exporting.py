@@ -55,8 +55,13 @@ def export(
 
 def as_declared(case: Case, declaration: Declaration) -> Case:
     """The case under the kernel's convention, and only as far as the kernel goes. Its data stays the same."""
+    if not isinstance(case, Case):
+        raise ValueError(
+            f"files hold only cases of the stock cells; got {case}. "
+            "Call a kernel of another recurrence from a function, with rv.candidate(recurrence=...)"
+        )
     case = declaration.applied_to(case)
-    if declaration.capabilities.forward_only and isinstance(case, Case) and case.has_backward:
+    if declaration.capabilities.forward_only and case.has_backward:
         case = case.replace(passes="forward")
     if reason := declaration.refusal(case):
         raise ValueError(f"the declarations rule out {case}: they leave out {reason}")

@@ -1,0 +1,1 @@
+"""Kernels of a recurrence that is given as one step."""
