@@ -165,13 +165,17 @@ class Declaration(BaseDeclaration):
         case, inputs = call
         if (spared := _sequences_with_nan(call)) is not None:
             inputs = inputs.replace(x=np.where(np.isnan(inputs.x), inputs.x.dtype.type(0), inputs.x))
-        reference = StockReference(case, inputs, self.arithmetic, result.masks.get("dropout_mask"))
+        reference = StockReference(
+            case,
+            inputs,
+            self.arithmetic,
+            result.masks.get("dropout_mask"),
+            padded_y=result.padded.get("y"),
+            spared=spared,
+        )
         if (stored := result.masks.get("reserve's mask")) is not None and reference.passes.mask is not None:
             result.faults += masks.stored_mask_faults(stored, reference.passes.mask)
-        if spared is not None:
-            for name, tensor in result.tensors.items():
-                rows = rows_of(case, name, spared)
-                tensor[:, rows] = reference.exact[name][:, rows]
+        result.tensors = reference.with_spared_right(result.tensors)
         return reference
 
     def further_call(self, call: Call, result: Result) -> Call | None:

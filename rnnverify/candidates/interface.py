@@ -81,8 +81,13 @@ class Interface:
         for name, dtype in types.items():
             if (array := self._output(case, name, returned.get(name), dtype, result)) is None:
                 continue
-            if name in ("y", "dx") and self.padding is not None and case.sequences.has_padding:
-                result.faults += _padding_faults(case, name, array, self.padding, spared)
+            if name in ("y", "dx") and case.sequences.has_padding:
+                faults = (
+                    [] if self.padding is None else _padding_faults(case, name, array, self.padding, spared)
+                )
+                result.faults += faults
+                if faults or self.padding is None:
+                    result.padded[name] = array.copy()
             result.tensors[name] = to_tensor(case, name, array)
         _read_buffers(case, returned, result)
         if case.has_dropout and returned.get("dropout_mask") is not None:

@@ -57,7 +57,9 @@ def openvino() -> Candidate:
         return compiled(model.SerializeToString())(feeds).to_tuple()
 
     version = library.__version__.partition("-")[0]
-    return replace(onnx_backend(run, name="openvino"), detail=f"{version}, CPU, float32 inside")
+    return replace(
+        onnx_backend(run, name="openvino", convention="onnxruntime"), detail=f"{version}, CPU, float32 inside"
+    )
 
 
 def import_openvino() -> Any:

@@ -30,6 +30,7 @@ class Result:
     tensors: copies of what is to be compared, in the reference's form.
     faults: what is wrong whatever the limits.
     masks: dropout masks, by where they come from.
+    padded: the outputs whose padding holds anything but the declared marker, as they were returned.
     notes: what is worth stating, and is no fault.
     path: which kernel ran.
     """
@@ -37,6 +38,7 @@ class Result:
     tensors: Tensors = field(default_factory=dict)
     faults: list[Mismatch] = field(default_factory=list)
     masks: dict[str, np.ndarray] = field(default_factory=dict)
+    padded: dict[str, np.ndarray] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     path: str = ""
 

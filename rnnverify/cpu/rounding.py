@@ -24,6 +24,7 @@ ROUNDING = np.dtype(
         ("operand_levels", np.float64),  # Operands are integers, with this many steps over their range.
         ("function_noise", np.float64),  # Absolute, on exp-based activations.
         ("function_error", np.float64, 3),  # The height, frequency and phase of a wave on tanh and sigmoid.
+        ("cell_bound", np.float64),  # Unless it is 0, an LSTM's c is clipped to this, as some kernels do.
         ("random", np.int64),
     ],
     align=True,

@@ -15,6 +15,8 @@ from rnnverify.cases.protocol import BaseCase
 Tensors = dict[str, np.ndarray]
 # For some tensors, True at some of their elements.
 Marks = dict[str, np.ndarray]
+# It stands between the things that a kernel does wrong, in a reading's text and in an explanation.
+DEED_SEPARATOR = "; "
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,16 @@ class Picture(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Another reading of the case. `reread` turns the candidate's tensors into those of its reference."""
+    """Another reading of the case. `reread` turns the candidate's tensors into those of its reference.
+
+    `text` names the deed, in the same words for every case. With `judges_padding`, the reread tensors hold
+    what the candidate left in its padding.
+    """
 
     text: str
     reference: "Reference"
     reread: Callable[[Tensors], Tensors] = dict
+    judges_padding: bool = False
 
 
 class Spread(Protocol):
@@ -158,8 +165,16 @@ class Reference(ABC):
     def kinks(self, spread: Spread) -> Kinks | None:
         return None
 
+    def omissions(self) -> Iterator[Reading]:
+        """Options of the case that a kernel may ignore. They must be few: every combination is tried."""
+        return iter(())
+
     def readings(self) -> Iterator[Reading]:
-        """Mistakes that kernels are known to make."""
+        """Other mistakes that kernels are known to make."""
+        return iter(())
+
+    def readings_fitted_to(self, actual: Tensors) -> Iterator[Reading]:
+        """Mistakes with a number in them, which the candidate's tensors give away."""
         return iter(())
 
     def with_rounded_operands(self, operands: Format) -> Iterator["Reference"]:

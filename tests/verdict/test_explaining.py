@@ -36,7 +36,11 @@ def swapped_weights(case, inputs):
     [
         ("lstm-i3-h5-l2-len4.2", reading(change_inputs=torch_order), "the gate order i, f, g, o (PyTorch's"),
         ("gru-i3-h5-l2-len4.2", reading(lambda: {"linear_before_reset": False}), "the other GRU"),
-        ("lstm-i3-h5-len4.2-no_hx", reading(lambda: {"convention": "miopen"}), "the miopen convention"),
+        (
+            "lstm-i3-h5-len4.2-no_hx",
+            reading(lambda: {"convention": "miopen"}),
+            "leaves out the recurrent bias",
+        ),
         ("gru-i3-h5-bi-len4.2", reading(lambda: {"lengths": None}), "lengths ignored"),
         (
             "gru-i3-h5-l2-bi-len4.2",
@@ -49,7 +53,7 @@ def swapped_weights(case, inputs):
             "directions swapped in the halves of y",
         ),
         ("tanh-i3-h5-len4.2", reading(lambda: {"reverse": True}), "opposite direction"),
-        ("lstm-i3-h5-clip0.5-len4.2", reading(lambda: {"clip": None}), "the migraphx convention"),
+        ("lstm-i3-h5-clip0.5-len4.2", reading(lambda: {"clip": None}), "clip ignored"),
         ("lstm-i3-h5-len4.2", FAULTS["dcy_ignored"].candidate(), "dcy ignored"),
     ],
 )
@@ -60,9 +64,7 @@ def test_a_known_other_reading_is_named(case, kernel, words, dtype):
     assert words in str(report)
 
 
-@pytest.mark.parametrize(
-    "name", ["tanh_off_by_1e4", "forget_bias_plus_one", "one_stale_h", "dw_summed_in_half"]
-)
+@pytest.mark.parametrize("name", ["tanh_off_by_1e4", "one_stale_h", "dw_summed_in_half"])
 def test_other_faults_get_no_explanation(name):
     report = rv.verify(FAULTS[name].candidate(), "lstm-i7-h16-l2-bi-len6.3.1", shrink=False)
     assert (report.status, report.explanation) == ("fail", "")

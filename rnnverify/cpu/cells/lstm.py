@@ -41,6 +41,8 @@ def forward(lane: Lane, pre: Array, act: Array, recurrent: Array, h: Array, c: A
         if rounding.rounds and rounding.every_result:  # Near f = 1 this loses the same way at each step.
             computed(rounding, cell, False, STATE)
         add_product(cell, admit, candidate)
+        for j in range(units if rounding.cell_bound else 0):
+            cell[j] = min(max(cell[j], -rounding.cell_bound), rounding.cell_bound)
         carried(rounding, cell, STATE)
         assign(state, cell)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
+from rnnverify.cpu import rounding
 from rnnverify.cpu.emulator import Emulator, dropout_mask
 from rnnverify.engine import HOST, Problem
 from rnnverify.engine.passes import BACKWARD_WEIGHTS
@@ -17,10 +18,13 @@ Hook = Callable[[Problem], None]
 
 
 class Passes:
-    """`mask` replaces the dropout mask that the network's seed gives."""
+    """`mask` replaces the dropout mask that the network's seed gives. `cell_bound` clips c, unless it is
+    0."""
 
-    def __init__(self, case: Case, inputs: Inputs, mask: np.ndarray | None = None) -> None:
-        self.case = case
+    def __init__(
+        self, case: Case, inputs: Inputs, mask: np.ndarray | None = None, cell_bound: float = 0.0
+    ) -> None:
+        self.case, self._cell_bound = case, cell_bound
         # The shapes are the case's, so they need no second check.
         given = {name: in_working_form(case, name, array) for name, array in inputs.arrays().items()}
         network = (
@@ -39,6 +43,9 @@ class Passes:
         problem.allocate_forward(self.case.training or keep)
         if before is not None:
             before(problem)
+        if self._cell_bound:
+            arithmetic = rounding.exact() if arithmetic is None else arithmetic
+            arithmetic["cell_bound"] = self._cell_bound
         Emulator(arithmetic, self.mask).forward(problem)
         return problem
 

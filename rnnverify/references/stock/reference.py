@@ -17,7 +17,9 @@ from rnnverify.references.protocol import Kinks, Picture, Place, Reading, Refere
 from rnnverify.references.stock import coordinates, kinks, locating, readings
 from rnnverify.references.stock.operands import rounded_inputs
 from rnnverify.references.stock.passes import Passes
-from rnnverify.references.stock.tensors import block_edges, from_tensor, to_tensor
+from rnnverify.references.stock.readings.cell_bound import likely_bounds
+from rnnverify.references.stock.readings.other_case import OtherCase
+from rnnverify.references.stock.tensors import block_edges, from_tensor, rows_of, to_tensor
 from rnnverify.references.stock.twins import Twins
 
 _PICTURED_LAYERS = 8
@@ -25,17 +27,24 @@ _PICTURED_LAYERS = 8
 
 @dataclass(frozen=True, eq=False)
 class StockReference(Reference):
-    """`mask` replaces the dropout mask of the network's seed, and `sides` the forward pass."""
+    """`mask` replaces the dropout mask of the network's seed, and `sides` the forward pass.
+
+    The rest serve readings. `cell_bound` clips c, unless it is 0. `padded_y` is the candidate's y if its
+    padding holds more than a marker, and `spared` marks the sequences of which nothing is asked.
+    """
 
     case: Case
     inputs: Inputs
     arithmetic: Arithmetic = Arithmetic()  # noqa: RUF009
     mask: np.ndarray | None = None
     sides: Problem | None = None
+    cell_bound: float = 0.0
+    padded_y: np.ndarray | None = None
+    spared: np.ndarray | None = None
 
     @cached_property
     def passes(self) -> Passes:
-        return Passes(self.case, self.inputs, self.mask)
+        return Passes(self.case, self.inputs, self.mask, self.cell_bound)
 
     @cached_property
     def watched(self) -> tuple[str, ...]:
@@ -92,19 +101,43 @@ class StockReference(Reference):
     def first_place(self, suspects: Suspects) -> Place:
         return locating.locate(self.case, self.exact, suspects)
 
-    def readings(self) -> Iterator[Reading]:
-        for other in readings.readings(self.case, self.inputs):
-            mask = self.mask if other.case.lengths == self.case.lengths else None
-            reference = StockReference(other.case, other.inputs, self.arithmetic, mask)
-            yield Reading(other.text, reference, partial(self._reread, other))
+    def omissions(self) -> Iterator[Reading]:
+        return map(self._reading, readings.omissions(self.case, self.inputs, self.padded_y))
 
-    def _reread(self, other: Any, tensors: Tensors) -> Tensors:
-        if other.reread is dict:
+    def readings(self) -> Iterator[Reading]:
+        return map(self._reading, readings.mistakes(self.case, self.inputs))
+
+    def readings_fitted_to(self, actual: Tensors) -> Iterator[Reading]:
+        if self.case.network.has_cell_state and not (self.case.has_backward or self.cell_bound):
+            for bound in likely_bounds(actual, lambda bound: replace(self, cell_bound=bound).exact):
+                yield self._reading(
+                    OtherCase(f"c clipped at {bound:g}", self.case, self.inputs), cell_bound=bound
+                )
+
+    def _reading(self, other: OtherCase, **changes: Any) -> Reading:
+        if other.case.sequences.rows != self.case.sequences.rows:
+            changes |= {"mask": None, "padded_y": None}
+        if other.case.batch != self.case.batch:
+            changes["spared"] = None
+        reference = replace(self, case=other.case, inputs=other.inputs, sides=None, **changes)
+        return Reading(other.text, reference, partial(self._reread, other, reference), other.judges_padding)
+
+    def _reread(self, other: OtherCase, reference: "StockReference", tensors: Tensors) -> Tensors:
+        if other.reread is not dict:
+            arrays = other.reread(
+                {name: from_tensor(self.case, name, each) for name, each in tensors.items()}
+            )
+            tensors = {name: to_tensor(other.case, name, array) for name, array in arrays.items()}
+        return reference.with_spared_right(tensors)
+
+    def with_spared_right(self, tensors: Tensors) -> Tensors:
+        """With exact values in the sequences of which nothing is asked."""
+        if self.spared is None:
             return tensors
-        arrays = other.reread(
-            {name: from_tensor(self.case, name, tensor) for name, tensor in tensors.items()}
-        )
-        return {name: to_tensor(other.case, name, array) for name, array in arrays.items()}
+        return {
+            name: np.where(rows_of(self.case, name, self.spared)[:, None], self.exact[name], tensor)
+            for name, tensor in tensors.items()
+        }
 
     def with_rounded_operands(self, operands: Format) -> Iterator[Reference]:
         return (

@@ -9,9 +9,11 @@ from rnnverify.candidates.results import Mismatch
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.references.protocol import Picture, Reference
 from rnnverify.verdict.decision import Checker, Decision
+from rnnverify.verdict.diagnosis.arithmetics import Explanation
 from rnnverify.verdict.diagnosis.explaining import explain
 from rnnverify.verdict.diagnosis.suspects import SuspectElements
 from rnnverify.verdict.limits.comparison import MAX_SCORE, Excess
+from rnnverify.verdict.limits.rules import Rule
 from rnnverify.verdict.report import HeatMap, Report
 
 _HEAT_CELLS = 32
@@ -45,21 +47,29 @@ def report_on(checker: Checker, case: BaseCase, decision: Decision, pictured: bo
         score=min(float(comparison.score), MAX_SCORE),
         notes=tuple(result.notes),
     )
-    if not comparison.excesses or (reference := comparison.reference) is None:
+    if (reference := comparison.reference) is None or not mismatches:
         return report
     with np.errstate(all="ignore"):
-        report = replace(
-            report, place=reference.first_place(SuspectElements(case, comparison, result.tensors))
-        )
-        if pictured:
+        if comparison.excesses:
+            report = replace(
+                report, place=reference.first_place(SuspectElements(case, comparison, result.tensors))
+            )
+        if comparison.excesses and pictured:
             scores = {name: excess.scores for name, excess in comparison.excesses.items()}
             report = replace(report, heat_maps=tuple(map(_heat_map, reference.pictures(scores))))
-        if decision.status != "fail":
-            return report
-        if not pictured and case.cost > _MOST_EXPLAINED_COST:
-            return replace(report, too_large_to_explain=True)
-        explanation, declare = explain(reference, result.tensors, set(comparison.excesses), checker.rule)
+    if decision.status != "fail":
+        return report
+    if not pictured and case.cost > _MOST_EXPLAINED_COST:
+        return replace(report, too_large_to_explain=True)
+    explanation, declare = explanation_of(decision, checker.rule)
     return replace(report, explanation=explanation, declare=declare)
+
+
+def explanation_of(decision: Decision, rule: Rule) -> Explanation:
+    if decision.outcome is None or (reference := decision.outcome.comparison.reference) is None:
+        return Explanation()
+    with np.errstate(all="ignore"):
+        return explain(reference, decision.outcome.result.tensors, mismatches_of(decision), rule)
 
 
 def mismatches_of(decision: Decision) -> tuple[Mismatch, ...]:

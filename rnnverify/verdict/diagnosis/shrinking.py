@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rnnverify.cases.protocol import BaseCase, Changes
 from rnnverify.verdict.decision import FURTHER_CALLS, FURTHER_DRAWS, Checker
-from rnnverify.verdict.diagnosis.grouping import symptom
-from rnnverify.verdict.diagnosis.reporting import mismatches_of
+from rnnverify.verdict.diagnosis.reporting import explanation_of, mismatches_of
+from rnnverify.verdict.diagnosis.symptoms import symptom, symptom_of
 from rnnverify.verdict.report import Report
 
 MAX_CALLS = 150
@@ -16,7 +16,9 @@ _MOST_COST = 15.0
 
 def smallest_failing(checker: Checker, report: Report) -> BaseCase:
     """Greedy: each change that keeps the failure stays. The candidate is called at most `MAX_CALLS` times."""
-    case, wanted = report.case, symptom(report.case, report.status, report.reason, report.mismatches)
+    case, wanted = report.case, symptom_of(report)
+    # A kernel may have several faults, and the small case must show this one.
+    explanation = "" if report.declare else report.explanation
     tried: set[BaseCase] = set()
 
     def still_fails(smaller: BaseCase) -> bool:
@@ -36,6 +38,7 @@ def smallest_failing(checker: Checker, report: Report) -> BaseCase:
         return (
             decision.status == report.status
             and symptom(smaller, decision.status, decision.reason, mismatches_of(decision)) == wanted
+            and (not explanation or explanation_of(decision, checker.rule).text == explanation)
         )
 
     while True:
