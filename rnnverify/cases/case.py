@@ -17,6 +17,7 @@ from rnnverify.cases.fields import NETWORK_FIELDS, CaseFields
 from rnnverify.cases.lengths import KINDS, MAX_BATCH, make_lengths, write_lengths
 from rnnverify.cases.protocol import BaseCase, Changes
 from rnnverify.cells import CELLS, cells_with
+from rnnverify.conventions import CONVENTIONS
 from rnnverify.engine.passes import PASS_OF
 from rnnverify.layouts import workspace_size
 from rnnverify.network import VARIANTS, Network
@@ -149,7 +150,38 @@ class Case(CaseFields, BaseCase):
             "strided: any": bool(self.strided),
             "earlier: any": bool(self.earlier),
         }
+        flags |= {"y: no": not self.has("y"), "lengths: given": self.lengths is not None}
+        flags |= {f"{name}: yes": True for name in self._activation_classes()}
         return {f"cell: {' or '.join(alike)}", *(text for text, holds in flags.items() if holds)}
+
+    def _activation_classes(self) -> list[str]:
+        network = self.network
+        others = [each.name for each in network.activations or () if each not in network.kind.activations]  # type: ignore[union-attr]
+        differ = network.bidirectional and network.activations_of(0) != network.activations_of(1)
+        return [
+            *(f"activation {name}" for name in dict.fromkeys(others)),
+            *["activations by direction"] * differ,
+        ]
+
+    def support_rows(self) -> dict[str, tuple[str, ...]]:
+        lengths, activations = ("lengths", "padding", "ragged", "unsorted"), self._activation_classes()
+        dropped = (*CONVENTIONS, *lengths, *STATE_FLAGS, "mode")
+        return {
+            "training": ("mode",) * self.training,
+            "inference": ("mode",) * (not self.training),
+            "several layers": ("num_layers",) * (self.network.num_layers > 1),
+            "lengths": lengths * (sum(self.sequence_lengths) < self.batch * self.steps),
+            **{label: names for label, names in super().support_rows().items() if label not in dropped},
+            "activations": ("activations", *activations) * bool(self.network.activations),
+            # On other data, one function can pass for another.
+            **{name: (name,) * (self.data == "normal" and not self.zeros) for name in activations},
+            **{
+                f"no {name}": (name,) * (not self.has(name))
+                for name in ("y", *STATE_FLAGS)
+                if self._exists(name)
+            },
+            **{f"given {name}": (name,) * self.has(name) for name, *_ in self.network.kind.states},
+        }
 
     def direction_name(self, direction: int) -> str:
         if not (self.network.bidirectional or self.network.reverse):

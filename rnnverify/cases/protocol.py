@@ -98,6 +98,28 @@ class BaseCase(ABC):
         """Further things that failing cases may have in common, such as "cell: lstm or gru"."""
         return set()
 
+    def support_rows(self) -> dict[str, tuple[str, ...]]:
+        """The rows of a support table for cases like this. If this case counts for a row, the row has the
+        names of the `options` and `classes` that it stands for, and otherwise none."""
+        rows: dict[str, tuple[str, ...]] = {}
+        values = self.values()
+        for name, words in self.options().items():
+            if (axis := self.axes.get(name)) is None:
+                rows[name] = (name,) * (words == "yes")
+            elif axis.is_size or name not in self.axes.defaults:
+                continue
+            elif axis.shrinks or not isinstance(axis.default, str) or not isinstance(axis.spelling, Mapping):
+                rows[f"no {name}" if axis.default is True else name] = (name,) * (
+                    values[name] != axis.default
+                )
+            else:
+                rows |= {
+                    value: (name,) * (value == values[name])
+                    for value in axis.spelling
+                    if value != axis.default
+                }
+        return rows
+
     def direction_name(self, direction: int) -> str:
         """Empty where there is nothing to tell apart."""
         return ""

@@ -11,6 +11,7 @@ import jinja2
 
 from rnnverify.report import terminal
 from rnnverify.report.run import Run, best_pictured
+from rnnverify.report.support import support_tables
 from rnnverify.support.text import printable
 from rnnverify.verdict.report import HeatMap
 
@@ -41,6 +42,7 @@ def run_as_html(run: Run) -> bytes:
             run=run,
             terminal=terminal,
             options=failures_by_option(run) if run.groups else {},
+            support_tables=support_tables(run),
             best_pictured=best_pictured,
             stripes=_stripes,
             open_options=_OPEN_OPTIONS,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.run import DETAILED_GROUPS, Run
+from rnnverify.report.support import NOT_RUN, PLAIN, RIGHT, SupportTable, support_tables
 from rnnverify.support.text import one_line, printable
 from rnnverify.verdict.diagnosis.grouping import Group
 
@@ -16,7 +17,8 @@ OUTCOME_WORDS = {
     "inconclusive": "inconclusive",
     "unsupported": "unsupported",
 }
-_LISTED = 5
+_LISTED, _LISTED_GROUPS = 5, 60
+_GROSS = 1000
 
 
 def cases(count: int) -> str:
@@ -34,16 +36,66 @@ def group_title(group: Group) -> str:
     return one_line(f"{cases(len(group.reports))}: {group.cause}")
 
 
+def worst_of(group: Group) -> str:
+    """How bad the group's results get. Empty unless they are over the limits."""
+    worst = group.worst
+    if worst.score <= 1:
+        return ""
+    size = f"{worst.score:,.{int(worst.score < 10)}f}" if worst.score < 1e9 else "over a billion"
+    what = (
+        "NaN or infinity"
+        if any(m.kind == "not finite" for m in worst.mismatches)
+        else f"{size} times the limit"
+    )
+    gross = sum(report.score > _GROSS for report in group.reports)
+    return f"{what}, in {worst.case}" + f"; {cases(gross)} over {_GROSS:,} times the limit" * (gross > 1)
+
+
 def failures(run: Run) -> str:
-    """Each group with the report of its smallest case."""
-    blocks = []
-    for number, group in enumerate(run.groups[:DETAILED_GROUPS], 1):
-        title = [f"[{number}/{len(run.groups)}] {group_title(group)}"] if len(run.reports) > 1 else []
-        shared = [f"all with: {', '.join(group.shared)}"] if group.shared and title else []
-        blocks.append("\n".join([*title, *shared, str(group.reports[0])]))
-    if rest := run.groups[DETAILED_GROUPS:]:
-        blocks.append("\n".join(_some(f"{group_title(g)}, such as {g.reports[0].case}" for g in rest)))
-    return printable("".join(f"{block}\n\n" for block in blocks))
+    """Each group with the report of its smallest case. Past the first groups, each gets a line."""
+    blocks, lines = [], []
+    for number, group in enumerate(run.groups, 1):
+        title, first = f"[{number}/{len(run.groups)}] {group_title(group)}", group.reports[0]
+        about = {"all with": ", ".join(group.shared), "worst": worst_of(group)}
+        rows = [f"{label}: {text}" for label, text in about.items() if text]
+        if number <= DETAILED_GROUPS:
+            blocks.append("\n".join([*([title, *rows] if len(run.reports) > 1 else []), str(first)]))
+        elif number <= _LISTED_GROUPS:
+            lines.append(one_line("; ".join([title, *rows, f"such as {first.case} on {first.candidate}"])))
+    if rest := run.groups[_LISTED_GROUPS:]:
+        lines.append(f"and {len(rest):,} more groups, which --html and --json show")
+    return printable("".join(f"{block}\n\n" for block in (*blocks, "\n".join(lines)) if block))
+
+
+def support(run: Run) -> str:
+    return "".join(f"{support_as_markdown(run, table)}\n\n" for table in support_tables(run))
+
+
+def support_as_markdown(run: Run, table: SupportTable) -> str:
+    """It stands on its own when it is pasted. Rows that hold no news become lists."""
+    like_plain = RIGHT if PLAIN in table.rows_that_are(RIGHT) else f"as with {PLAIN}"
+    folded = {like_plain: table.rows_like_plain(), NOT_RUN: table.rows_that_are(NOT_RUN)}
+    folded[NOT_RUN] = [label for label in folded[NOT_RUN] if label not in (PLAIN, *folded[like_plain])]
+    shown = (label for label in table.rows if not any(label in labels for labels in folded.values()))
+    grid = [["option", *table.cells]]
+    grid += [[label, *(str(table.rows[label].get(cell, "")) for cell in table.cells)] for label in shown]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    grid.insert(1, ["-" * width for width in widths])
+    notes = [f"{word}: {', '.join(labels)}" for word, labels in folded.items() if labels]
+    for number in (number for number in table.groups() if number <= _LISTED_GROUPS):
+        group = run.groups[number - 1]
+        notes.append(
+            f"[{number}] {group.cause}" + f"; with {', '.join(group.condition)}" * bool(group.condition)
+        )
+    rows = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in grid)
+    lines = [
+        f"Support of {table.candidate}",
+        "",
+        *rows,
+        *[""] * bool(notes),
+        *(f"- {note}" for note in notes),
+    ]
+    return "\n".join(map(one_line, lines))
 
 
 def facts(run: Run) -> list[tuple[str, str]]:
@@ -81,7 +133,7 @@ def facts(run: Run) -> list[tuple[str, str]]:
 
 
 def summary(run: Run) -> str:
-    return "".join(f"{label:<13}{text}\n" for label, text in facts(run))
+    return support(run) + "".join(f"{label:<13}{text}\n" for label, text in facts(run))
 
 
 def _judged(run: Run) -> list[BaseCase]:

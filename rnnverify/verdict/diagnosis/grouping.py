@@ -1,190 +1,259 @@
-"""Failures with one cause as one group, and the options that its cases share."""
+"""Failures with one cause as one group.
+
+An explanation names deeds, such as "clip ignored", and each deed is a cause. Failures without one are
+grouped by their symptom and by the conditions under which they come. Errors are grouped by their message.
+"""
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from rnnverify.candidates.results import Mismatch
 from rnnverify.cases.protocol import BaseCase
-from rnnverify.engine.passes import PASSES
+from rnnverify.references.protocol import DEED_SEPARATOR
+from rnnverify.verdict.diagnosis.conditions import Condition, Conditions, places_in, set_of
+from rnnverify.verdict.diagnosis.symptoms import WRONG_PADDING, WRONG_PASSES, headline, symptom_of
 from rnnverify.verdict.limits.comparison import FAINT
 from rnnverify.verdict.report import Report
 
-_STRUCTURAL = {
-    "changed": "inputs are changed",
-    "missing": "outputs are missing",
-    "type": "outputs have the wrong type",
-    "shape": "outputs have the wrong shape",
-    "mask": "the dropout mask is wrong",
-}
-# A group this much smaller than another, whose options it has too, is the same cause seen late or faintly.
+# So many passing cases are enough to tell what is common anyway.
+_MOST_CONTROLS = 5000
+# A group this much smaller than another, whose condition it meets, is the same cause seen late or faintly.
 _STRAY_SHARE = 0.25
-# An option counts as shared unless chance alone would give it to all of a group this often.
-_BY_CHANCE = 0.05
-# So does one that nearly all of a group have, if few of the other cases do.
-_NEARLY_ALL, _STANDS_OUT = 0.9, 0.6
-_NUMBER = re.compile(r"=(\d[\d.e-]*)$")
-_BOUNDS = (1, 8, 16, 32, 64, 128, 256, 512, 1024, 65535)
-
-
-class _Cause(NamedTuple):
-    symptom: str
-    explanation: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.symptom}; it matches {self.explanation}" if self.explanation else self.symptom
+_NEARLY_ALL = 0.9
+# Many readings agree on a case of one step, or of fewer values than this.
+_TINY = 64
+_DECLARED_NUMBER = re.compile(r"=(\d[\d.e-]*)$")
 
 
 @dataclass(frozen=True)
 class Group:
-    reports: tuple[Report, ...]  # A small case that shows the cause comes first.
+    """
+    reports: a small case that shows the cause alone comes first.
+    shared: `condition` in words, with a count where not all of the cases meet it.
+    worst: the case that is furthest over its limits through this cause alone.
+    evidence: the cases that show the cause. One with several causes is a member of one group only.
+    """
+
+    reports: tuple[Report, ...]
     cause: str
     shared: tuple[str, ...]
+    condition: Condition
+    worst: Report
+    evidence: tuple[Report, ...]
 
 
-def symptom(case: BaseCase, status: str, reason: str, mismatches: Iterable[Mismatch]) -> str:
-    """What a failure looks like, in terms that do not depend on the case."""
-    if status == "error":
-        return reason.partition(":")[0]
-    found = [mismatch for mismatch in mismatches if mismatch.kind != "unrepeatable"]
-    for kind, text in _STRUCTURAL.items():
-        if any(mismatch.kind == kind for mismatch in found):
-            return text
-    if not found:
-        return "equal inputs give other bits"
-    return _wrong(min((case.pass_of(mismatch.output) for mismatch in found), key=list(PASSES).index))
+@dataclass
+class _Cause:
+    """Its sets of cases are those of `Conditions`. `reach` holds the cases that it would make fail."""
 
-
-def _wrong(pass_name: str) -> str:
-    return f"the {pass_name.replace('_', ' ')} pass is wrong"
-
-
-def _traits(case: BaseCase) -> set[str]:
-    traits = {f"{name}: {value}" for name, value in case.options().items()} | case.classes()
-    for name, size in case.sizes().items():
-        traits |= {f"{name}: over {bound:,}" for bound in _BOUNDS if size > bound}
-        if name not in ("num_layers", "steps"):
-            traits |= {f"{name}: {'not ' if size % n else ''}a multiple of {n}" for n in (8, 32)}
-    return traits
+    evidence: int
+    condition: Condition
+    deeds: list[str] = field(default_factory=list)
+    members: int = 0
+    reach: int = 0
 
 
 def group_failures(reports: Sequence[Report]) -> list[Group]:
-    """The failed and errored reports, largest group first. The rest tell which options are common anyway."""
-    by_symptom: dict[str, list[Report]] = defaultdict(list)
+    """Wrong results come before errors, and then the largest group first. Passing cases tell which options
+    are common anyway."""
+    by_kernel = defaultdict(list)
     for report in reports:
-        if report.status in ("fail", "error"):
-            by_symptom[symptom(report.case, report.status, report.reason, report.mismatches)].append(report)
-    if not by_symptom:
-        return []
-    # A sample is enough to tell what is common.
-    background = [_traits(report.case) for report in reports[:: len(reports) // 5000 + 1]]
-    causes = [cause for text, members in by_symptom.items() for cause in _by_explanation(text, members)]
-    groups: list[tuple[_Cause, list[Report], set[str]]] = []
-    for cause, members in sorted(causes, key=lambda item: (-len(item[1]), str(item[0]))):
-        traits = set.intersection(*(_traits(report.case) for report in members))
-        for other_cause, others, shared in groups:
-            explained_alike = cause.explanation and cause.explanation == other_cause.explanation
-            if explained_alike or (shared <= traits and _may_be_strays(cause, members, other_cause, others)):
-                others += members
-                break
-        else:
-            groups.append((cause, members, traits))
-    return [
-        Group(
-            tuple(sorted(members, key=partial(_rank, cause))),
-            _worded(cause, members),
-            _shared(members, background),
-        )
-        for cause, members, _ in groups
+        by_kernel[report.kernel].append(report)
+    groups = [
+        group
+        for own in by_kernel.values()
+        if any(report.status in ("fail", "error") for report in own)
+        for group in _Failures(own).groups()
     ]
-
-
-def _may_be_strays(cause: _Cause, members: list[Report], other_cause: _Cause, others: list[Report]) -> bool:
-    """A fault shows in its own pass or a later one, unless the earlier failure is a faint one."""
-    numeric, own, other = list(map(_wrong, PASSES)), cause.symptom, other_cause.symptom
-    if len(members) > _STRAY_SHARE * len(others) or cause.explanation or not {own, other} <= set(numeric):
-        return False
-    return numeric.index(own) >= numeric.index(other) or all(r.score < FAINT for r in members)
-
-
-def _shared(members: list[Report], background: list[set[str]]) -> tuple[str, ...]:
-    """A few failures of another cause must not hide what the rest have in common."""
-    counts, total = Counter(trait for report in members for trait in _traits(report.case)), len(members)
-    common = {trait for trait, count in counts.items() if count >= _NEARLY_ALL * total}
-    return tuple(
-        trait if counts[trait] == total else f"{trait} ({counts[trait]} of {total})"
-        for trait in _telling({trait: counts[trait] / total for trait in common}, total, background)
+    return sorted(
+        groups, key=lambda g: (g.worst.status == "error", -len(g.reports), g.cause, str(g.reports[0].case))
     )
 
 
-def _by_explanation(text: str, members: list[Report]) -> list[tuple[_Cause, list[Report]]]:
-    """One mistake can match several readings on tiny cases, so only an explanation of many splits a group.
+class _Failures:
+    """Of one kernel."""
 
-    Cases that were too large to explain go with the most common one.
-    """
-    tried = [report for report in members if not report.too_large_to_explain]
-    counts = Counter(map(_explanation, tried))
-    major = {name for name, count in counts.items() if name and count >= _STRAY_SHARE * len(tried)}
-    usual = max(
-        sorted(major | {""}),
-        key=lambda name: counts[name] if name else len(tried) - sum(counts[n] for n in major),
-    )
-    groups: dict[str, list[Report]] = defaultdict(list)
-    for report in members:
-        name = usual if report.too_large_to_explain else _explanation(report)
-        groups[name if name in major else ""].append(report)
-    return [(_Cause(text, name), reports) for name, reports in groups.items()]
+    def __init__(self, reports: list[Report]) -> None:
+        failed = sorted(
+            (r for r in reports if r.status in ("fail", "error")), key=lambda r: simplicity(r.case)
+        )
+        passed = [report for report in reports if report.status == "pass"]
+        self._failed = failed
+        cases = [report.case for report in failed + passed[:: len(passed) // _MOST_CONTROLS + 1]]
+        self._conditions = Conditions(cases)
+        self._passing = set_of(range(len(failed), len(cases)))
+        self._wrong = self._where(lambda report: report.status == "fail")
+        self._tried = self._wrong & self._where(lambda report: not report.too_large_to_explain)
+        self._symptoms = self._by(lambda report: [symptom_of(report)])
+        self._numeric = sum(self._symptoms.get(text, 0) for text in (*WRONG_PASSES, WRONG_PADDING))
+        self._explained = self._numeric & self._where(lambda report: bool(deeds_of(report)))
+
+    def groups(self) -> list[Group]:
+        causes = self._deeds()
+        self._share_out(causes)
+        causes = [cause for cause in causes if cause.members]
+        placed = sum(cause.members for cause in causes)
+        others = [
+            cause
+            for members in self._symptoms.values()
+            if members & ~placed
+            for cause in self._unexplained(members & ~placed)
+        ]
+        for cause in sorted(others, key=lambda cause: -cause.members.bit_count()):
+            if host := next((other for other in causes if self._are_strays(cause, other)), None):
+                host.members |= cause.members
+            else:
+                causes.append(cause)
+        return [self._group(cause, [other for other in causes if other is not cause]) for cause in causes]
+
+    def _where(self, holds: Callable[[Report], bool]) -> int:
+        return set_of(place for place, report in enumerate(self._failed) if holds(report))
+
+    def _by(self, keys_of: Callable[[Report], Iterable[str]]) -> dict[str, int]:
+        places = defaultdict(list)
+        for place, report in enumerate(self._failed):
+            for key in keys_of(report):
+                places[key].append(place)
+        return {key: set_of(own) for key, own in places.items()}
+
+    def _reports(self, cases: int) -> list[Report]:
+        """The simplest first."""
+        return [self._failed[place] for place in places_in(cases)]
+
+    def _deeds(self) -> list[_Cause]:
+        """Those that can be believed, the most common first."""
+        causes: list[_Cause] = []
+        doubted, unexplained = 0, self._tried & self._numeric & ~self._explained
+        for deed, cases in sorted(
+            self._by(deeds_of).items(), key=lambda item: (-item[1].bit_count(), item[0])
+        ):
+            if not (cases := cases & self._explained):
+                continue
+            controls = self._passing | (self._explained & ~cases)
+            cause = _Cause(cases, self._conditions.shared(cases, controls), [deed])
+            alike = sum(own for own in self._symptoms.values() if own & cases)
+            reach = (
+                self._conditions.meeting(cause.condition) & self._conditions.in_the_cells_of(cases) & alike
+            )
+            is_usual = cases.bit_count() >= (reach & unexplained).bit_count()
+            if self._is_coincidence(cases, is_usual, causes):
+                doubted |= cases
+                continue
+            if is_usual and self._conditions.is_reliable(cause.condition, cases, controls):
+                cause.reach = reach
+            causes.append(cause)
+        self._explained &= ~doubted
+        for cause in causes:
+            cause.evidence &= ~doubted
+        return [cause for cause in causes if cause.evidence]
+
+    def _is_coincidence(self, cases: int, is_usual: bool, commoner: list[_Cause]) -> bool:
+        """`is_usual`: the deed explains most of the failures that meet its condition."""
+        count, are_tiny = cases.bit_count(), all(_is_tiny(report.case) for report in self._reports(cases))
+        if (are_tiny and count == 1) or (not is_usual and (are_tiny or count <= 2)):
+            return True
+        # Where a commoner deed would be at work and is not named, this one is that deed by another name.
+        return any(
+            (cases & other.reach & ~other.evidence).bit_count() >= _NEARLY_ALL * count for other in commoner
+        )
+
+    def _share_out(self, causes: list[_Cause]) -> None:
+        """A case goes to the rarest of its deeds. Without any, it goes to one that would make it fail."""
+        left = self._explained
+        for cause in reversed(causes):
+            cause.members, left = cause.evidence & left, left & ~cause.evidence
+        for cause in (cause for cause in causes if not cause.members):  # It is only ever seen with others.
+            host = max(causes, key=lambda other: (other.members & cause.evidence).bit_count())
+            host.deeds = cause.deeds + host.deeds
+            host.reach |= cause.reach
+        left = self._numeric & ~self._explained
+        for cause in (cause for cause in causes if cause.members):
+            cause.members, left = cause.members | (cause.reach & left), left & ~cause.reach
+
+    def _unexplained(self, members: int) -> list[_Cause]:
+        """Of one symptom. A message is a cause as it is."""
+        if members & self._wrong:
+            controls = self._passing | self._explained
+            parts = self._conditions.split(members, controls)
+        else:
+            controls, parts = self._passing | self._wrong, [members]
+        return [_Cause(part, self._conditions.shared(part, controls), members=part) for part in parts]
+
+    def _are_strays(self, cause: _Cause, host: _Cause) -> bool:
+        """A fault shows in its own pass or a later one, unless the earlier failure is a faint one."""
+        reports = self._reports(cause.members)
+        own, other = symptom_of(reports[0]), self._symptom(host)
+        if own == other or not {own, other} <= set(WRONG_PASSES):
+            return False
+        if len(
+            reports
+        ) > _STRAY_SHARE * host.members.bit_count() or cause.members & ~self._conditions.meeting(
+            host.condition
+        ):
+            return False
+        is_later = WRONG_PASSES.index(own) > WRONG_PASSES.index(other)
+        return is_later or all(report.score < FAINT for report in reports)
+
+    def _symptom(self, cause: _Cause) -> str:
+        return max(self._symptoms, key=lambda text: (self._symptoms[text] & cause.evidence).bit_count())
+
+    def _group(self, cause: _Cause, others: list[_Cause]) -> Group:
+        showing = cause.members & cause.evidence
+        alone = cause.members
+        for other in others:
+            alone &= ~(other.evidence | (other.reach & ~self._explained))
+        ranks = (alone & showing, showing & ~alone, cause.members & ~showing)
+        reports = [report for cases in ranks for report in self._reports(cases)]
+        if not cause.deeds:  # An explanation that was not believed must not lead.
+            reports.sort(key=lambda report: bool(deeds_of(report)))
+        counts = (
+            (trait, (cause.members & self._conditions.meeting([trait])).bit_count())
+            for trait in cause.condition
+        )
+        return Group(
+            tuple(reports),
+            self._worded(cause, reports[0]),
+            tuple(
+                trait if count == len(reports) else f"{trait} ({count} of {len(reports)})"
+                for trait, count in counts
+            ),
+            cause.condition,
+            max(self._reports(alone or showing), key=lambda report: report.score),
+            tuple(self._reports(cause.evidence)),
+        )
+
+    def _worded(self, cause: _Cause, first: Report) -> str:
+        if first.status == "error":
+            return headline(first.reason)
+        if not cause.deeds:  # A case that is shown is explained at any size.
+            late = first.explanation if not cause.members & self._tried else ""
+            return self._symptom(cause) + (f"; cause: {late}" if late else "")
+        # The largest number that is to be declared lets all the cases pass.
+        declared = (_DECLARED_NUMBER.search(report.declare) for report in self._reports(cause.evidence))
+        number = max((found[1] for found in declared if found), key=float, default="")
+        text = DEED_SEPARATOR.join(deed + number * deed.endswith("=") for deed in cause.deeds)
+        explained, tried = ((cause.members & cases).bit_count() for cases in (self._explained, self._tried))
+        doubt = f" (this explains {explained} of the {tried} cases tried)" * (explained < _NEARLY_ALL * tried)
+        return f"{self._symptom(cause)}; cause: {text}{doubt}"
 
 
-def _explanation(report: Report) -> str:
+def deeds_of(report: Report) -> tuple[str, ...]:
     """Without the number that a declaration may end in, which differs from case to case."""
     if report.too_large_to_explain:  # One that came later must not move the report to another group.
-        return ""
-    return _NUMBER.sub("=", report.explanation) if report.declare else report.explanation
+        return ()
+    text = _DECLARED_NUMBER.sub("=", report.explanation) if report.declare else report.explanation
+    return tuple(filter(None, text.split(DEED_SEPARATOR)))
 
 
-def _worded(cause: _Cause, members: list[Report]) -> str:
-    """With the largest such number, under which all the cases pass that the declaration explains."""
-    numbers = [
-        found[1]
-        for r in members
-        if _explanation(r) == cause.explanation and r.declare and (found := _NUMBER.search(r.declare))
-    ]
-    return str(cause) + max(numbers, key=float, default="")
+def _is_tiny(case: BaseCase) -> bool:
+    return case.steps == 1 or math.prod(case.sizes().values()) < _TINY
 
 
-def _telling(shares: dict[str, float], count: int, background: list[set[str]]) -> list[str]:
-    """The traits that narrow the run down, each given the ones before it. `shares` are those in the group."""
-    chosen: list[str] = []
-    while background:
-        usual = {trait: sum(trait in other for other in background) / len(background) for trait in shares}
-        telling = [
-            trait
-            for trait, share in sorted(shares.items())
-            if (usual[trait] ** count <= _BY_CHANCE if share == 1 else usual[trait] <= _STANDS_OUT)
-        ]
-        if not telling:
-            break
-        chosen.append(min(telling, key=lambda trait: usual[trait] / shares[trait] ** 2))
-        background = [other for other in background if chosen[-1] in other]
-    return chosen
-
-
-def _rank(cause: _Cause, report: Report) -> tuple[bool, tuple[bool, int, float, str]]:
-    return bool(cause.explanation) and _explanation(report) != cause.explanation, simplicity(report.case)
-
-
-def kind_of_failure(report: Report) -> tuple[tuple[str, str], str, str]:
-    """Whatever else fails, only the simplest case of a kind can lead a group."""
-    return (
-        report.kernel,
-        symptom(report.case, report.status, report.reason, report.mismatches),
-        _explanation(report),
-    )
+def kind_of_failure(report: Report) -> tuple[tuple[str, str], str, tuple[str, ...]]:
+    """The simplest case of a kind is the one that is likely to lead a group, whatever else fails."""
+    return report.kernel, symptom_of(report), deeds_of(report)
 
 
 def simplicity(case: BaseCase) -> tuple[bool, int, float, str]:

@@ -1,0 +1,187 @@
+"""Groups and support tables of made-up reports, on the cases of the default grid."""
+
+from functools import cache
+
+import pytest
+
+import rnnverify as rv
+from rnnverify.candidates.results import Mismatch
+from rnnverify.report import terminal
+from rnnverify.report.known import KnownFailure
+from rnnverify.report.run import Run
+from rnnverify.report.support import support_tables
+
+
+@cache
+def cases():
+    return rv.grid("standard", dtype="float32", clip=[None, 0.625], peepholes=[False, True])
+
+
+def failure(case, explanation="", output="y", score=500.0, name="mine", **more):
+    mismatches = (Mismatch(output, "values", "wrong"),)
+    return rv.Report(case, "fail", name, mismatches=mismatches, explanation=explanation, score=score, **more)
+
+
+def run_of(*verdicts, **about):
+    """Each verdict gives a case's report, or None. The first report counts."""
+
+    def report(case):
+        found = (verdict(case) for verdict in verdicts)
+        return next((each for each in found if each is not None), rv.Report(case, "pass", "mine"))
+
+    return Run(reports=tuple(map(report, cases())), **about)
+
+
+def failing(holds, explanation="", **more):
+    return lambda case: failure(case, explanation, **more) if holds(case) else None
+
+
+def raising(holds, message):
+    return lambda case: rv.Report(case, "error", "mine", reason=message(case)) if holds(case) else None
+
+
+def described(run):
+    return {
+        group.cause.removeprefix("the forward pass is wrong; cause: "): group.shared for group in run.groups
+    }
+
+
+def ignoring(case):
+    deeds = [f"{name} ignored" for name in ("clip", "peepholes") if getattr(case.network, name)]
+    is_large = case.cost > 0.008
+    return (
+        failure(case, "" if is_large else "; ".join(deeds), too_large_to_explain=is_large) if deeds else None
+    )
+
+
+def test_each_deed_is_a_group_that_a_case_with_it_alone_leads():
+    run = run_of(ignoring)
+    assert described(run) == {"clip ignored": ("clip: yes",), "peepholes ignored": ("peepholes: yes",)}
+    assert sum(len(group.reports) for group in run.groups) == run.counts["fail"]
+    for group in run.groups:
+        assert group.cause.endswith(f"cause: {group.reports[0].explanation}")
+        assert len(set(group.worst.case.network.variants)) == 1
+
+
+def test_a_rare_deed_is_a_group_beside_a_common_one():
+    rare = failing(lambda case: case.strided == "sliced_x" and not case.network.variants, "hx ignored")
+    assert described(run_of(ignoring, rare))["hx ignored"] == ("strided: sliced_x",)
+
+
+def test_a_deed_that_is_never_seen_alone_is_still_named():
+    run = run_of(
+        failing(lambda c: c.network.bias, "always; with bias"), failing(lambda c: True, "always; without")
+    )
+    assert sorted(deed for cause in described(run) for deed in cause.split("; ")) == [
+        "always",
+        "with bias",
+        "without",
+    ]
+
+
+def test_a_match_on_tiny_cases_alone_is_no_cause():
+    def is_wrong(case):
+        return case.network.bidirectional
+
+    run = run_of(failing(lambda case: is_wrong(case) and case.steps == 1, "hx ignored"), failing(is_wrong))
+    assert described(run) == {"the forward pass is wrong": ("bidirectional: yes",)}
+    assert not run.groups[0].reports[0].explanation
+
+
+def test_unexplained_faults_are_told_apart_by_their_conditions():
+    run = run_of(
+        failing(lambda case: case.network.peepholes),
+        failing(lambda case: case.layout == "batch_major" and case.network.bidirectional),
+        failing(lambda case: case.batch > 65535),
+    )
+    assert [set(group.shared) for group in run.groups] == [
+        {"peepholes: yes"},
+        {"layout: batch_major", "bidirectional: yes"},
+        {"batch: over 65,535"},
+    ]
+
+
+def test_a_fault_that_shows_only_sometimes_is_one_group():
+    run = run_of(failing(lambda case: case.network.bidirectional and len(str(case)) % 3 == 0))
+    assert [group.shared for group in run.groups] == [("bidirectional: yes",)]
+
+
+def test_neither_chance_nor_a_stand_in_is_blamed():
+    one = next(case for case in cases() if case.steps == 65540)
+    assert run_of(failing(lambda case: case == one)).groups[0].shared == ()
+    few = [case for case in cases() if case.has("cx")][::45][:10]
+    assert run_of(failing(few.__contains__)).groups[0].shared == ("cell: lstm",)
+
+
+def test_a_few_strays_do_not_hide_a_condition():
+    def is_wrong(case):
+        return case.network.bidirectional and case.network.gates == 1 and case.network.hidden_size % 32 == 0
+
+    real = [case for case in cases() if case.has_backward and is_wrong(case)]
+    strays = [case for case in cases() if case.has_backward and not case.network.bidirectional][::40][
+        : len(real) // 5
+    ]
+    (group,) = run_of(failing((real + strays).__contains__, output="dx")).groups
+    assert f"bidirectional: yes ({len(real)} of {len(real + strays)})" in group.shared
+
+
+def test_errors_are_grouped_by_their_cause_and_come_after_wrong_results():
+    def wrapped(cause):
+        def message(case):
+            shapes = ", ".join(f"input {name} of {list(case.shape(name))}" for name in case.given)
+            start = f"RuntimeError: in pass 7 of /tmp/a{case.batch}x.onnx, on {case.network.cell}"
+            return f"{start} {shapes} {'and ' * 30}{cause}"
+
+        return message
+
+    run = run_of(
+        raising(lambda case: case.network.clip, wrapped("clip is not supported")),
+        raising(lambda case: case.network.peepholes, wrapped("index 3 is out of range")),
+        failing(lambda case: case.steps > 65535),
+    )
+    causes = [group.cause for group in run.groups]
+    assert len(causes) == 3 and causes[0] == "the forward pass is wrong"
+    assert causes[1].endswith("clip is not supported") and causes[2].endswith("index 3 is out of range")
+
+
+def test_two_kernels_never_share_a_group():
+    reports = [failure(case, "clip ignored", name=name) for case in cases()[:9] for name in ("one", "two")]
+    run = Run(reports=tuple(reports))
+    assert [{report.candidate for report in group.reports} for group in run.groups] == [{"one"}, {"two"}]
+    assert [table.candidate for table in support_tables(run)] == ["one", "two"]
+
+
+def test_a_group_shows_its_worst_case_and_every_group_is_on_the_terminal():
+    large = max(cases(), key=lambda case: case.cost)
+    shown = terminal.failures(
+        run_of(failing(large.__eq__, score=54321.0), failing(lambda case: True, score=1.1))
+    )
+    assert f"worst: 54,321 times the limit, in {large}" in shown
+    words = [letter * 3 for letter in "abcdefghijklmnopqrst"]
+    run = run_of(raising(lambda case: True, lambda case: f"KeyError: {words[len(str(case)) % len(words)]}"))
+    assert all(f"KeyError: {word}" in terminal.failures(run) for word in words)
+
+
+@pytest.mark.parametrize("known", [(), (KnownFailure("*", "*", "reported"),)], ids=["new", "known"])
+def test_the_support_table_blames_only_the_option_at_fault(known):
+    run = run_of(
+        lambda case: rv.Report(case, "unsupported", "mine") if case.layout == "packed" else None,
+        raising(lambda case: case.network.skip_input, lambda case: "ValueError: no"),
+        failing(lambda case: case.network.clip and case.network.cell == "gru", "clip ignored"),
+        failing(lambda case: case.network.hidden_size > 512 and case.network.cell == "tanh"),
+        known=known,
+    )
+    (table,) = support_tables(run)
+    found = {(label, cell): entry.support for label, row in table.rows.items() for cell, entry in row.items()}
+    assert {key for key in found if found[key] == "silently wrong"} == {
+        ("clip", "gru"),
+        ("some sizes", "tanh"),
+    }
+    assert set(table.rows_that_are("refused")) == {"packed", "skip_input"}
+    assert "float16" in table.rows_that_are("not run") and "bidirectional" in table.rows_that_are("right")
+    assert table.rows["peepholes"].keys() == {"lstm"}
+    row = next(line for line in terminal.summary(run).splitlines() if line.startswith("| clip"))
+    assert [text.split(" [")[0].strip() for text in row.split("|")[2:-1]] == [
+        "silently wrong",
+        *["right"] * 3,
+    ]
