@@ -40,6 +40,7 @@ class WorkerSettings(NamedTuple):
     candidate: str
     rule: Rule
     timeout: float
+    printed: str = ""  # The file that gathers what the candidate prints.
 
 
 @dataclass

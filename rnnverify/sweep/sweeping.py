@@ -15,7 +15,7 @@ from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.known import KnownFailures
 from rnnverify.report.records import dump_reports, load_reports
 from rnnverify.report.run import Run
-from rnnverify.sweep import pool
+from rnnverify.sweep import pool, printing
 from rnnverify.sweep.deaths import Loss
 from rnnverify.sweep.jobs import Job, WorkerSettings, add_details, check_cases
 from rnnverify.sweep.repeating import with_confirmed_repeat
@@ -70,10 +70,12 @@ class Sweep:
         self._cost_done, self._cost = 0.0, sum(case.cost for case in self.cases)
         self._deadline = math.inf
         try:
-            with contextlib.suppress(_FirstFailure):
-                self._check("checking", self.cases)
-                self._explore(self._cost / (time.monotonic() - started))
-            self._add_details(Run(reports=tuple(self._reports.values()), **about))
+            with printing.gathering() if len(self.cases) > 1 else contextlib.nullcontext("") as printed:
+                self.settings = self.settings._replace(printed=printed)
+                with contextlib.suppress(_FirstFailure):
+                    self._check("checking", self.cases)
+                    self._explore(self._cost / (time.monotonic() - started))
+                self._add_details(Run(reports=tuple(self._reports.values()), **about))
         except KeyboardInterrupt:
             self._troubles.append("interrupted")
         except pool.WorkersFailed as error:

@@ -2,7 +2,6 @@
 the machine."""
 
 import faulthandler
-import os
 import pickle
 import signal
 import warnings
@@ -15,6 +14,7 @@ import pytest
 
 from rnnverify.support.machine import take_share
 from rnnverify.sweep.deaths import Log, loss_by
+from rnnverify.sweep.printing import print_to
 
 
 class _JobItem(pytest.Item):
@@ -58,10 +58,10 @@ def pytest_collection(session: pytest.Session) -> bool | None:
 
     # A candidate may live in a test module, whose marks this session does not know.
     warnings.simplefilter("ignore", pytest.PytestUnknownMarkWarning)
-    os.dup2(2, 1)  # execnet discards standard output, and a candidate's prints should be seen.
     log = Log(Path(orders["log"]))
     faulthandler.enable(log.file)
     settings, jobs = pickle.loads(zlib.decompress(orders["work"]))
+    print_to(settings.printed)
     worker = Worker(settings, log)
     session.items = [
         _JobItem.from_parent(session, name=str(index), job=job, worker=worker) for index, job in jobs.items()

@@ -11,6 +11,7 @@ import numpy as np
 from rnnverify.candidates.base import BaseDeclaration, Call
 from rnnverify.candidates.protocol import Unsupported
 from rnnverify.candidates.results import Mismatch, Result
+from rnnverify.support.errors import described
 from rnnverify.support.memory import TooLarge
 
 
@@ -30,10 +31,7 @@ def guarded(work: Callable[..., Any], *arguments: Any) -> Any:
     except (Exception, SystemExit) as error:
         if _is_our_want_of_memory(error):
             raise
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        raise Raised(
-            "error", f"{type(error).__name__}: {error} (at {frame.filename}:{frame.lineno})"
-        ) from None
+        raise Raised("error", described(error)) from None
 
 
 def _is_our_want_of_memory(error: BaseException) -> bool:

@@ -37,7 +37,7 @@ class Report:
     reason: why the status is inconclusive, unsupported or error.
     agree: the outputs within their limits.
     score: the worst error over its limit, capped so that it is finite; up to 1 passes.
-    explanation: the other reading of the network, or the declaration, under which the candidate passes.
+    explanation: what the candidate does in place of the case, or the declaration under which it passes.
     smallest: a reduced case that still fails.
     given_inputs: the caller's inputs replaced the case's data, so the case alone does not repeat this.
     source: what finds the candidate again, if its name does not: "module:object"; the id of a test; for
@@ -88,12 +88,8 @@ class Report:
         rows += [*(("note", note) for note in self.notes), ("smallest", str(self.smallest or ""))]
         if self.status in ("fail", "error", "inconclusive") and not self.given_inputs:
             rows += [("repeat", self.repeat_command), ("but", self.repeats)]
-        if (
-            self.status == "fail"
-            and not self.given_inputs
-            and isinstance(case := self.smallest or self.case, Case)
-        ):
-            rows.append(("driver", driver_line(case) or ""))
+        if self.status == "fail" and not self.given_inputs:
+            rows.append(("driver", self._driver_line()))
         return "\n".join(map(one_line, [head, *(f"  {label:<9} {text}" for label, text in rows if text)]))
 
     @property
@@ -113,6 +109,21 @@ class Report:
             return shlex.join(["rnnverify", "check", source, "--case", case]) + rule
         chooses = ANY_CASE in source or not self.source
         return shlex.join(["pytest", source.replace(ANY_CASE, case), *[f"--rnn-case={case}"] * chooses])
+
+    def _driver_line(self) -> str:
+        """Only for those who work with MIOpen."""
+        case = self.smallest or self.case
+        if not isinstance(self.case, Case) or not isinstance(case, Case):
+            return ""
+        signs = (
+            self.case.network.convention,
+            self.case.data,
+            self.rule,
+            self.candidate,
+            self.detail,
+            self.path,
+        )
+        return driver_line(case) or "" if any("miopen" in sign.lower() for sign in signs) else ""
 
     def _start(self) -> str:
         if (place := self.place) is None:

@@ -2,12 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from rnnverify.verdict.rules import Rule
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import BASIC_ROWS, FAULTS
 from benchmarks.planted.model import Style, candidate
 from rnnverify.verdict.decision import Examiner
-from rnnverify.verdict.rules import Rule
 
 HALF = ("float16", "bfloat16")
 

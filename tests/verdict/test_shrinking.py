@@ -1,10 +1,10 @@
 import pytest
+from rnnverify.verdict.shrinking import MAX_CALLS
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
 from benchmarks.planted.model import Style, candidate
 from rnnverify.verdict.diagnosis.grouping import group_failures
-from rnnverify.verdict.shrinking import MAX_CALLS
 from rnnverify.verdict.verify import shrunk
 
 
@@ -36,7 +36,7 @@ def test_a_failure_shrinks_in_few_calls(name, case, smallest):
 
 
 def test_the_report_gives_a_driver_line_where_there_is_one():
-    report = rv.verify(FAULTS["forget_bias_plus_one"].candidate(), "lstm-i3-h4-len3.2")
+    report = rv.verify(FAULTS["forget_bias_plus_one"].candidate(), "lstm-i3-h4-miopen-len3.2")
     assert "MIOpenDriver rnn_seq" in str(report)
 
 

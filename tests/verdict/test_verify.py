@@ -2,12 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from rnnverify.verdict.reference import expected
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import with_bits
 from benchmarks.planted.model import candidate as model
 from rnnverify.candidates.engines import run_engine
-from rnnverify.verdict.reference import expected
 from rnnverify.verdict.verify import judge
 
 CASE = rv.Case.parse("lstm-i3-h5-l2-bi-t5-len2.4.1")
