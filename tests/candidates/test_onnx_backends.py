@@ -9,6 +9,8 @@ from rnnverify.candidates.lookup import as_candidate
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
+from tests.runtimes import on_our_operators  # noqa: E402
+
 
 def backend_on_our_operators(tamper=lambda attributes: attributes, convention="standard"):
     """An ONNX backend that knows a case only by its model."""
@@ -108,10 +110,20 @@ def test_a_node_leaves_out_what_the_case_does():
         "activation_alpha": [0.5],
     }
     assert node.result({"Y_h": np.ones((1, 2, 3)), "Y_c": None}).keys() == {"hy"}
-    with pytest.raises(ValueError, match=r"Y_h must have shape \(1, 2, 3\); got \(2, 1, 3\)"):
-        node.result([np.ones((2, 1, 3))])
-    with pytest.raises(ValueError, match="outputs must be the 1 arrays"):
-        node.result([])
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (lambda y, hy: (y[:, 0], hy), "shape"),
+        (lambda y, hy: (y, hy[0]), "shape"),
+        (lambda y, hy: y, "missing"),
+    ],
+)
+def test_outputs_of_the_wrong_shape_fail(change, kind):
+    runtime = rv.onnx_backend(lambda model, feeds: change(*on_our_operators(model, feeds)))
+    report = rv.verify(runtime, "gru-i2-h3-b2-t4-inference", shrink=False)
+    assert (report.status, {mismatch.kind for mismatch in report.mismatches}) == ("fail", {kind})
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,17 @@ from rnnverify.candidates.lookup import as_candidate
 from rnnverify.cli import main
 
 onnx = pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
+onnxruntime = pytest.importorskip("onnxruntime")
 from onnx import helper, numpy_helper  # noqa: E402
 
 from tests.onnx.random_nodes import random_tensors  # noqa: E402
+from tests.onnx.test_model_files import quantized  # noqa: E402
+from tests.runtimes import faulty_runtime, is_symbolic, on_our_operators  # noqa: E402
 
 TENSORS = random_tensors(np.random.default_rng(0), "GRU")
 SPY = f"{__name__}:spy"
 SEEN = []
+ONE_SIZE = ("--batch", "5", "--steps", "12")
 
 
 def spy(case, inputs):
@@ -29,6 +32,27 @@ def spy(case, inputs):
 
 def slightly_wrong(case, inputs):
     return spy(case, inputs.replace(w=inputs.w * np.float32(1.01)))
+
+
+def spying(model, feeds):
+    SEEN.append((model, feeds))
+    return on_our_operators(model, feeds)
+
+
+def misscaling(model, feeds):
+    assert model.graph.node[0].op_type == "DynamicQuantizeLSTM"
+    scale = next(tensor for tensor in model.graph.initializer if tensor.name == "W_scale")
+    scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * np.float32(1.2), scale.name))
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+
+
+def forget_lengths(node):
+    if is_symbolic(node.model):
+        node.tensors.pop("sequence_lens")
+
+
+SPYING_RUNTIME, MISSCALING_RUNTIME = rv.onnx_backend(spying), rv.onnx_backend(misscaling)
+FORGETFUL_RUNTIME = faulty_runtime(forget_lengths)
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +87,7 @@ def save(path, nodes, initializers=None, inputs=(), shape=("T", "N", 2), opset=1
 
 def assert_checked_with_own_weights(path, count=1):
     for options in ([], ["--candidate", SPY]):
-        result = run(path, *options)
+        result = run(path, *ONE_SIZE, *options)
         assert result.exit_code == 0, result.output
         assert f"{count} passed" in result.output
     assert len(SEEN) == count
@@ -97,16 +121,16 @@ def test_models_exported_from_torch(kind, options, export, path):
         torch.onnx.export(
             module, (torch.ones(7, 2, 3),), str(path), input_names=["x"], dynamo=False, **export
         )
+    sizes = (
+        [(12, 5), (1, 1), (67, 2)] if "dynamic_axes" in export else [(2, 7) if module.batch_first else (7, 2)]
+    )
     result = run(path)
     assert result.exit_code == 0, result.output
-    assert f"{module.num_layers} passed" in result.output
+    assert f"{module.num_layers * len(sizes)} passed" in result.output
 
     assert run(path, "--candidate", SPY).exit_code == 0
-    assert len(SEEN) == module.num_layers
-    for layer, (case, inputs) in enumerate(SEEN):
-        assert (case.steps, case.batch) == (
-            (12, 5) if "dynamic_axes" in export else (2, 7) if module.batch_first else (7, 2)
-        )
+    assert [(case.steps, case.batch) for case, _ in SEEN] == sizes * module.num_layers
+    for layer, (case, inputs) in enumerate(SEEN[:: len(sizes)]):
         for name, array in rv.layouts.to_state_dict(case.network, inputs.w).items():
             np.testing.assert_array_equal(array, module.state_dict()[name.replace("_l0", f"_l{layer}")])
 
@@ -134,7 +158,7 @@ def test_nodes_in_nested_subgraphs_see_outer_weights(path):
     outer = choice("outer", "Y", branch([inner]), branch([helper.make_node("Identity", ["X"], ["d"])]))
     save(path, [outer], stored("W"), [value("flag", (), onnx.TensorProto.BOOL)])
     assert_checked_with_own_weights(path, 2)
-    assert "1 passed" in run(path, "--node", "outer > then_branch > inner > else_branch > cell").output
+    assert "3 passed" in run(path, "--node", "outer > then_branch > inner > else_branch > cell").output
     assert_one_line(run(path, "--node", "cell"), "--node must be one of")
 
 
@@ -178,8 +202,34 @@ def test_a_recursive_function_is_refused(path):
 
 
 @pytest.mark.parametrize(("opset", "attributes"), [(1, {"output_sequence": 1}), (7, {}), (22, {})])
-def test_opsets(opset, attributes, path):
-    assert_checked_with_own_weights(save(path, [gru(**attributes)], opset=opset))
+def test_the_runtime_gets_the_files_own_opset_and_symbols(opset, attributes, path):
+    save(path, [gru(**attributes)], opset=opset, shape=("frames", 3, 2))
+    assert run(path, "--candidate", f"{__name__}:SPYING_RUNTIME").exit_code == 0
+    assert [feeds["X"].shape for _, feeds in SEEN] == [(12, 3, 2), (1, 3, 2), (67, 3, 2)]
+    for model, _ in SEEN:
+        assert [(each.domain, each.version) for each in model.opset_import] == [("", opset)]
+        assert model.graph.input[0] == value("X", ("frames", 3, 2))
+        assert model.graph.node[0].attribute == gru(**attributes).attribute
+
+
+def test_an_opset_that_the_runtime_lacks_is_not_green(path):
+    result = run(save(path, [gru()], opset=6))
+    assert (result.exit_code, result.output.split()[0]) == (1, "unsupported")
+
+
+@pytest.mark.parametrize(("shape", "status"), [((6, 4, 2), 0), ((6, "N", 2), 1), (("T", 4, 2), 1)])
+def test_a_fault_that_needs_a_symbol_fails_the_models_that_have_one(shape, status, path):
+    lengths = value("lengths", shape[1:2], onnx.TensorProto.INT32)
+    save(path, [gru(("X", "W", "R", "", "lengths"))], inputs=[lengths], shape=shape)
+    result = run(path, "--candidate", f"{__name__}:FORGETFUL_RUNTIME")
+    assert (result.exit_code, "lengths ignored" in result.output) == (status, bool(status))
+
+
+def test_a_quantized_lstm_is_run_as_it_is_and_judged_as_int8(path):
+    onnx.save(quantized(np.uint8, (2,)), path)
+    result = run(path)
+    assert result.exit_code == 0 and "DynamicQuantizeLSTM" in result.output, result.output
+    assert run(path, "--candidate", f"{__name__}:MISSCALING_RUNTIME").exit_code == 1
 
 
 @pytest.mark.parametrize(("options", "sizes"), [("--batch 9", (6, 9)), ("--steps 3", (3, 5))])
@@ -187,7 +237,7 @@ def test_sizes_come_from_the_options_and_then_from_the_model(options, sizes, pat
     lengths = value("lengths", ["N"], onnx.TensorProto.INT32)
     save(path, [gru(("X", "W", "R", "", "lengths"))], inputs=[lengths], shape=(6, "N", 2))
     assert run(path, "--candidate", SPY, *options.split()).exit_code == 0
-    ((case, _),) = SEEN
+    case, _ = SEEN[0]
     assert (case.steps, case.batch, case.wanted, case.has("hx")) == (*sizes, ("y",), False)
     assert len(set(case.lengths)) > 1
 
@@ -245,7 +295,7 @@ def test_sizes_in_the_file_are_checked_before_anything_is_allocated(path):
         (gru(("X", "W"), "odd", "Z"), "lacks R"),
         (gru(name="odd", output="Z", hidden_size=4), "W must have shape (1, 12, 2)"),
         (gru(name="odd", output="Z", layout=1), "batch_major"),
-        (helper.make_node("DynamicQuantizeLSTM", ["X"], ["Z"], "odd", domain="com.microsoft"), "ONNX's own"),
+        (helper.make_node("AttnLSTM", ["X"], ["Z"], "odd", domain="com.microsoft"), "ONNX's own"),
     ],
 )
 def test_a_node_that_cannot_be_checked_is_never_green(node, reason, path):
