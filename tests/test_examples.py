@@ -35,6 +35,10 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     assert " passed" in run(python, "-m", "pytest", "numpy_kernel.py", "--rnn-grid=smoke")
     assert "PASS" in run("rnnverify", "check", "torch_module:gru", "--grid", "smoke", "-n", "0")
     assert "cases passed" in run(python, "onnx_runtime.py")
+    assert "PASS" in run(python, "trained_weights.py")
+    run("cc", "-O2", "-shared", "-fPIC", "-o", "libgru.so", "gru.c", "-lm")
+    for kernel in ("ctypes_kernel:gru", "streaming_cell:lstm"):
+        assert "PASS" in run("rnnverify", "check", kernel, "--set", "steps=1,5", "--grid", "smoke", "-n", "0")
 
     failure = run("rnnverify", "check", "broken_kernel:rnn", "-x", "--html", "report.html", status=1)
     assert "reverse direction" in failure and "reverse direction" in (home / "report.html").read_text()

@@ -1,0 +1,47 @@
+"""tract, OpenCV and MNN as candidates. Each needs only its own package, and onnx.
+
+pip install tract opencv-python-headless MNN
+rnnverify check other_runtimes:tract
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import rnnverify as rv
+
+
+@rv.onnx_backend
+def tract(model, feeds):
+    import tract
+
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "node.onnx")).write_bytes(model.SerializeToString())
+        runnable = tract.onnx().load(path).into_model().into_runnable()
+    return [each.to_numpy().copy() for each in runnable.run([array.copy() for array in feeds.values()])]
+
+
+@rv.onnx_backend
+def opencv(model, feeds):
+    import cv2
+
+    net = cv2.dnn.readNetFromONNX(np.frombuffer(model.SerializeToString(), np.uint8))
+    for name, array in feeds.items():
+        net.setInput(array.copy(), name)
+    return net.forward([output.name for output in model.graph.output])
+
+
+@rv.onnx_backend
+def mnn(model, feeds):
+    import _tools  # The converter itself. The command mnnconvert also reports each use to its makers.
+    from MNN import expr, nn
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = f"{folder}/node.onnx", f"{folder}/node.mnn"
+        Path(source).write_bytes(model.SerializeToString())
+        _tools.mnnconvert(["", "-f", "ONNX", "--modelFile", source, "--MNNModel", target])
+        net = nn.load_module_from_file(target, list(feeds), [output.name for output in model.graph.output])
+    types = {"float32": expr.float, "int32": expr.int}
+    arrays = [expr.const(a.copy(), list(a.shape), expr.NCHW, types[a.dtype.name]) for a in feeds.values()]
+    return [np.array(output.read()) for output in net.forward(arrays)]
