@@ -89,6 +89,11 @@ class Recorder(TorchDispatchMode):
         self._aliases: list[Any] = []  # An id names an object only while it lives.
         self._is_paused = False
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or torch would import its compiler, which takes each worker several seconds."""
+        return False
+
     def argument(self, value: Any) -> Node:
         return self._add(None, (), {}, value)
 

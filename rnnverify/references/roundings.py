@@ -8,6 +8,8 @@ import numpy as np
 from rnnverify.arithmetic import Format
 
 Rounding = Callable[[np.ndarray], np.ndarray]
+# What a product loses, as a mean, when both its operands are cut off.
+TRUNCATION_ROUNDOFFS = 1.44
 
 
 def quantized(values: np.ndarray, operands: Format, axes: tuple[int, ...], scale: float = 1.0) -> np.ndarray:

@@ -11,6 +11,7 @@ from rnnverify.arithmetic import FORMATS, Format, Precision
 from rnnverify.recurrences.graph import Node, mapped
 from rnnverify.recurrences.signature import last
 from rnnverify.recurrences.structure import Decay, Structure, is_elementwise, is_exact, origin
+from rnnverify.references.roundings import TRUNCATION_ROUNDOFFS
 from rnnverify.references.stepped.noise import Noise
 from rnnverify.references.stepped.programs import Exact
 
@@ -116,6 +117,8 @@ class Twin(Exact, ABC):
             # A chunked kernel scales its operands by decays, and rounds them again.
             if is_narrower or (self.structure.linear_states and precision.operands.is_narrow):
                 values = self.stored(source, values, precision.operands)
+            if precision.operands.is_truncated:
+                values = values * (1 - TRUNCATION_ROUNDOFFS / 2 * precision.operands.roundoff)
         if not is_elementwise(node):  # This stands for a sum's error, which cancellation does not shrink.
             size = precision.noise(precision.sums) * math.sqrt(self.structure.terms(node)) / 2
             if size > precision.noise(precision.operands) / 4 or precision.sums.is_narrow:

@@ -16,7 +16,7 @@ from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout, slot_view, split_reserve
 from rnnverify.references.protocol import Tensors
-from rnnverify.references.roundings import quantized
+from rnnverify.references.roundings import TRUNCATION_ROUNDOFFS, quantized
 from rnnverify.references.stock.kinks import take_sides
 from rnnverify.references.stock.operands import is_matrix
 from rnnverify.references.stock.passes import Passes
@@ -26,8 +26,6 @@ from rnnverify.support.compiling import host_entry
 # The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
 # cuDNN uses and which is up to 8e-6 off.
 _FUNCTION_ROUNDOFFS = 12
-# What a product loses, as a mean, when both its operands are cut off.
-_TRUNCATION_ROUNDOFFS = 1.44
 # Noise this much smaller than the rounding of results changes no limit.
 _NEGLIGIBLE = 1 / 32
 # Over fewer rows, the gain covers a sum's drift. A few of its columns show it.
@@ -110,7 +108,7 @@ class Twins:
             elif is_matrix(view) and not operands.holds_results:
                 view[...] = quantized(view, operands, (1, 2, 3), self._scale)
             elif is_matrix(view) and operands.is_truncated:
-                view *= 1 - _TRUNCATION_ROUNDOFFS * operands.roundoff
+                view *= 1 - TRUNCATION_ROUNDOFFS * operands.roundoff
         if precision.declared.flushes_subnormals:
             least = precision.results.smallest_normal
             problem.x, problem.w = (
