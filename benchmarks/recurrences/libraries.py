@@ -114,7 +114,7 @@ def _flashrnn(cell: str, recurrence: Any, **axes: Any) -> rv.Candidate:
         return every[0], *last[:, :, 0]
 
     # It compiles for each number of steps, and takes only powers of two as units.
-    axes |= {"heads": 2, "unit": 32, "steps": [1, 65], "batch": [2, 16]}
+    axes |= {"heads": 2, "unit": 32, "steps": [1, 32, 33, 65], "batch": [2, 17]}
     return rv.torch_function(
         kernel, recurrence, device=DEVICE, dtypes=("float32", "bfloat16"), tf32=True, axes=axes
     )
