@@ -1,5 +1,7 @@
 """The gradients of the input and the initial states."""
 
+from typing import NamedTuple
+
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
@@ -56,41 +58,52 @@ def _add_input_gradient(lane: Lane, grad: Array, d_inputs: Array) -> None:
     computed_rows(lane.rounding, d_inputs)
 
 
-def run(nets: Array, roundings: Array, arrays: tuple[Array, ...]) -> None:
-    (
-        offsets,
-        step_starts,
-        w,
-        initial,
-        planes,
-        mask,
-        dy,
-        dhy,
-        dcy,
-        dx,
-        dhx,
-        dcx,
-        workspace,
-        spares,
-        previous,
-    ) = borrowed(arrays)
+class Arrays(NamedTuple):
+    offsets: Array
+    step_starts: Array
+    w: Array
+    initial: Array  # The initial state that the derivative needs: an LSTM's c, or else h.
+    planes: Array
+    mask: Array
+    dy: Array
+    dhy: Array
+    dcy: Array
+    dx: Array
+    dhx: Array
+    dcx: Array
+    workspace: Array
+    spares: Array  # For the gradients between layers, in turn.
+    previous: Array  # For one step's rows of the state that `initial` starts.
+
+
+def run(nets: Array, roundings: Array, given: tuple[Array, ...]) -> None:
+    arrays = Arrays(*borrowed(given))
     net, rounding = nets[0], roundings[0]
-    d_outputs = dy
+    d_outputs = arrays.dy
     for layer in range(net.layers - 1, -1, -1):
-        d_inputs = spares[(layer - 1) % 2] if layer else dx
+        d_inputs = arrays.spares[(layer - 1) % 2] if layer else arrays.dx
         clear(d_inputs.ravel())
-        pre, act, grad = planes[0, layer], planes[1, layer], workspace[layer]
+        pre, act, grad = arrays.planes[0, layer], arrays.planes[1, layer], arrays.workspace[layer]
         for direction in range(net.directions):
             lane, index = (
-                lane_of(net, rounding, w, offsets, layer, direction),
+                lane_of(net, rounding, arrays.w, arrays.offsets, layer, direction),
                 layer * net.directions + direction,
             )
-            start_states(net, dhx[index], dhy[index], step_starts)
-            start_states(net, dcx[index], dcy[index], step_starts)
+            start_states(net, arrays.dhx[index], arrays.dhy[index], arrays.step_starts)
+            start_states(net, arrays.dcx[index], arrays.dcy[index], arrays.step_starts)
             _run_lane(
-                lane, step_starts, d_outputs, pre, act, grad, initial[index], previous, dhx[index], dcx[index]
+                lane,
+                arrays.step_starts,
+                d_outputs,
+                pre,
+                act,
+                grad,
+                arrays.initial[index],
+                arrays.previous,
+                arrays.dhx[index],
+                arrays.dcx[index],
             )
             _add_input_gradient(lane, grad, d_inputs)
-        if layer and len(mask):
-            drop(net, mask[layer - 1].ravel(), d_inputs.ravel())
+        if layer and len(arrays.mask):
+            drop(net, arrays.mask[layer - 1].ravel(), d_inputs.ravel())
         d_outputs = d_inputs

@@ -1,5 +1,7 @@
 """The gradient of the weights, from the reserve and the workspace."""
 
+from typing import NamedTuple
+
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import lstm
 from rnnverify.cpu.intrinsics import Array, borrowed, routine
@@ -44,28 +46,43 @@ def _recurrent_matrix(lane: Lane, act: Array, grad: Array, previous_h: Array) ->
         gemm(d_candidates, True, terms, False, lane.recurrent_matrix[width:], False)
 
 
-def run(nets: Array, roundings: Array, omits_first_bias: bool, arrays: tuple[Array, ...]) -> None:
-    offsets, step_starts, x, hx, cx, planes, dropped, workspace, dw, scratch = borrowed(arrays)
+class Arrays(NamedTuple):
+    offsets: Array
+    step_starts: Array
+    x: Array
+    hx: Array
+    cx: Array
+    planes: Array
+    dropped: Array
+    workspace: Array
+    dw: Array
+    scratch: Array
+
+
+def run(nets: Array, roundings: Array, omits_first_bias: bool, given: tuple[Array, ...]) -> None:
+    arrays = Arrays(*borrowed(given))
     net, rounding = nets[0], roundings[0]
     units = net.hidden_size
     for layer in range(net.layers):
         if layer == 0:
-            inputs = columns(x, 0, net.input_size)
-        elif len(dropped):
-            inputs = columns(dropped[layer - 1], 0, net.directions * net.output_size)
+            inputs = columns(arrays.x, 0, net.input_size)
+        elif len(arrays.dropped):
+            inputs = columns(arrays.dropped[layer - 1], 0, net.directions * net.output_size)
         else:
             inputs = columns(
-                planes[net.output_plane, layer - 1], net.output_column, net.directions * net.output_size
+                arrays.planes[net.output_plane, layer - 1],
+                net.output_column,
+                net.directions * net.output_size,
             )
         pre, act, grad, outputs = (
-            planes[0, layer],
-            planes[1, layer],
-            workspace[layer],
-            planes[net.output_plane, layer],
+            arrays.planes[0, layer],
+            arrays.planes[1, layer],
+            arrays.workspace[layer],
+            arrays.planes[net.output_plane, layer],
         )
         for direction in range(net.directions):
             lane, index = (
-                lane_of(net, rounding, dw, offsets, layer, direction),
+                lane_of(net, rounding, arrays.dw, arrays.offsets, layer, direction),
                 layer * net.directions + direction,
             )
             if lane.input_matrix.size:
@@ -77,7 +94,7 @@ def run(nets: Array, roundings: Array, omits_first_bias: bool, arrays: tuple[Arr
                     lane.input_matrix,
                     False,
                 )
-            _sum_rows(lane, step_starts, grad, False, lane.input_bias)
+            _sum_rows(lane, arrays.step_starts, grad, False, lane.input_bias)
 
             if net.cell == codes.GRU and net.linear_before_reset:
                 # As in MIOpen, n's gradient gives way to that of its recurrent term.
@@ -86,18 +103,28 @@ def run(nets: Array, roundings: Array, omits_first_bias: bool, arrays: tuple[Arr
                         grad[row][lane.gate_column + 2 * units :], span(act[row], lane.hidden_column, units)
                     )
             previous = _gather_all_previous(
-                lane.in_reverse, step_starts, outputs, lane.output_column, hx[index], scratch
+                lane.in_reverse,
+                arrays.step_starts,
+                outputs,
+                lane.output_column,
+                arrays.hx[index],
+                arrays.scratch,
             )
             _recurrent_matrix(lane, act, grad, previous)
-            _sum_rows(lane, step_starts, grad, omits_first_bias, lane.recurrent_bias)
+            _sum_rows(lane, arrays.step_starts, grad, omits_first_bias, lane.recurrent_bias)
 
             if net.peepholes:
                 previous = _gather_all_previous(
-                    lane.in_reverse, step_starts, pre, lane.cell_column, cx[index], scratch
+                    lane.in_reverse,
+                    arrays.step_starts,
+                    pre,
+                    lane.cell_column,
+                    arrays.cx[index],
+                    arrays.scratch,
                 )
                 clear(lane.peepholes.ravel())
                 lstm.peephole_gradient(lane, pre, grad, previous)
             if net.projected:
                 d_outputs = columns(grad, lane.output_column, net.output_size)
                 gemm(d_outputs, True, columns(pre, lane.hidden_column, units), False, lane.projection, False)
-    computed(rounding, dw)
+    computed(rounding, arrays.dw)

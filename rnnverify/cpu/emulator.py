@@ -47,42 +47,51 @@ class Emulator:
             planes, dropped = problem.empty(2, 1, window, row_layout(network).width), problem.empty(0, 0, 0)
         if problem.mask is not None:
             problem.mask[...] = dropout_mask(network, batch.rows) if self._mask is None else self._mask
-        spare = problem.empty(batch.rows if network.num_layers > 1 else 0, network.output_width)
-        recurrent = problem.empty(batch.size, network.gates * network.hidden_size)
         narrows = self._arithmetic is not None and rounding.narrows_operands(self._arithmetic)
         widest = max(network.input_size, network.output_width)
-        scratch = problem.empty(max(batch.rows, batch.size) * widest if narrows else 0)
-        arrays = (
-            *_tables(problem), problem.x, problem.w, *_states(problem, problem.hx, problem.cx),
-            problem.y, *_states(problem, problem.hy, problem.cy),
+        hx, cx = _states(problem, problem.hx, problem.cx)
+        hy, cy = _states(problem, problem.hy, problem.cy)
+        arrays = forward.Arrays(
+            offsets=weight_offsets(network), step_starts=batch.step_starts,
+            x=problem.x, w=problem.w, hx=hx, cx=cx, y=problem.y, hy=hy, cy=cy,
+            planes=planes, dropped=dropped, mask=_mask_of(problem),
+            spare=problem.empty(batch.rows if network.num_layers > 1 else 0, network.output_width),
+            recurrent=problem.empty(batch.size, network.gates * network.hidden_size),
+            scratch=problem.empty(max(batch.rows, batch.size) * widest if narrows else 0),
         )  # fmt: skip
-        buffers = (planes, dropped, _mask_of(problem), spare, recurrent, scratch)
-        self._call(forward.run, problem, training, _omits_first_bias(problem), arrays, buffers)
+        self._call(forward.run, problem, arrays, training, _omits_first_bias(problem))
 
     def backward_data(self, problem: Problem) -> None:
         network, batch = problem.network, problem.batch
-        initial = _states(problem, problem.hx, problem.cx)[network.has_cell_state]
-        spares = problem.empty(min(network.num_layers - 1, 2), batch.rows, network.output_width)
-        arrays = (
-            *_tables(problem), problem.w, initial, _split_reserve(problem)[0], _mask_of(problem),
-            problem.dy, *_states(problem, problem.dhy, problem.dcy), problem.dx,
-            *_states(problem, problem.dhx, problem.dcx), problem.workspace, spares,
-            problem.empty(batch.size, network.hidden_size),
+        dhy, dcy = _states(problem, problem.dhy, problem.dcy)
+        dhx, dcx = _states(problem, problem.dhx, problem.dcx)
+        arrays = backward_data.Arrays(
+            offsets=weight_offsets(network), step_starts=batch.step_starts, w=problem.w,
+            initial=_states(problem, problem.hx, problem.cx)[network.has_cell_state],
+            planes=_split_reserve(problem)[0], mask=_mask_of(problem), workspace=problem.workspace,
+            dy=problem.dy, dhy=dhy, dcy=dcy, dx=problem.dx, dhx=dhx, dcx=dcx,
+            spares=problem.empty(min(network.num_layers - 1, 2), batch.rows, network.output_width),
+            previous=problem.empty(batch.size, network.hidden_size),
         )  # fmt: skip
         self._call(backward_data.run, problem, arrays)
 
     def backward_weights(self, problem: Problem) -> None:
-        network = problem.network
-        scratch = problem.empty(problem.batch.rows * max(network.hidden_size, network.output_size))
-        arrays = (
-            *_tables(problem), problem.x, *_states(problem, problem.hx, problem.cx), *_split_reserve(problem),
-            problem.workspace, problem.dw, scratch,
+        network, batch = problem.network, problem.batch
+        hx, cx = _states(problem, problem.hx, problem.cx)
+        planes, dropped = _split_reserve(problem)
+        arrays = backward_weights.Arrays(
+            offsets=weight_offsets(network), step_starts=batch.step_starts, x=problem.x, hx=hx, cx=cx,
+            planes=planes, dropped=dropped, workspace=problem.workspace, dw=problem.dw,
+            scratch=problem.empty(batch.rows * max(network.hidden_size, network.output_size)),
         )  # fmt: skip
-        self._call(backward_weights.run, problem, _omits_first_bias(problem), arrays)
+        self._call(backward_weights.run, problem, arrays, _omits_first_bias(problem))
 
-    def _call(self, function: object, problem: Problem, *arguments: object) -> None:
+    def _call(self, function: object, problem: Problem, arrays: tuple[object, ...], *flags: bool) -> None:
+        """The pass puts the names back on its arrays: Numba is quicker to type a plain tuple."""
         arithmetic = _storage_rounding(problem.dtype) if self._arithmetic is None else self._arithmetic
-        host_entry(function, problem.w.dtype.char)(describe(problem.network), arithmetic, *arguments)
+        host_entry(function, problem.w.dtype.char)(
+            describe(problem.network), arithmetic, *flags, tuple(arrays)
+        )
 
 
 @cache
@@ -91,10 +100,6 @@ def _storage_rounding(dtype: np.dtype) -> np.ndarray:
     for kind in (rounding.OUTPUT, rounding.STATE) if storage.is_narrow else ():
         rounding.round_to(arithmetic, kind, storage)
     return arithmetic
-
-
-def _tables(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    return weight_offsets(problem.network), problem.batch.step_starts
 
 
 def _omits_first_bias(problem: Problem) -> bool:

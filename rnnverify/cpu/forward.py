@@ -1,5 +1,7 @@
 """The forward pass: one loop over layers and dropout, one over time."""
 
+from typing import NamedTuple
+
 from rnnverify.cpu.blas import gemm
 from rnnverify.cpu.cells import gru, lstm, rnn
 from rnnverify.cpu.dropout import drop
@@ -67,45 +69,57 @@ def _run_lane(
             assign(outputs[start + b][lane.direction * net.output_size :], state[b])
 
 
+class Arrays(NamedTuple):
+    offsets: Array
+    step_starts: Array
+    x: Array
+    w: Array
+    hx: Array
+    cx: Array
+    y: Array
+    hy: Array
+    cy: Array
+    planes: Array
+    dropped: Array
+    mask: Array
+    spare: Array
+    recurrent: Array
+    scratch: Array
+
+
 def run(
-    nets: Array,
-    roundings: Array,
-    training: bool,
-    omits_first_bias: bool,
-    arrays: tuple[Array, ...],
-    buffers: tuple[Array, ...],
+    nets: Array, roundings: Array, training: bool, omits_first_bias: bool, given: tuple[Array, ...]
 ) -> None:
-    offsets, step_starts, x, w, hx, cx, y, hy, cy = borrowed(arrays)
-    planes, dropped, mask, spare, recurrent, scratch = borrowed(buffers)
+    arrays = Arrays(*borrowed(given))
     net, rounding = nets[0], roundings[0]
-    inputs = x
+    inputs = arrays.x
     for layer in range(net.layers):
         # Layers write to y and a spare in turn, ending on y.
-        outputs = spare if (net.layers - layer) % 2 == 0 else y
-        pre, act = planes[0, layer if training else 0], planes[1, layer if training else 0]
+        outputs = arrays.spare if (net.layers - layer) % 2 == 0 else arrays.y
+        pre, act = arrays.planes[0, layer if training else 0], arrays.planes[1, layer if training else 0]
         for direction in range(net.directions):
             lane, index = (
-                lane_of(net, rounding, w, offsets, layer, direction),
+                lane_of(net, rounding, arrays.w, arrays.offsets, layer, direction),
                 layer * net.directions + direction,
             )
-            start_states(net, hy[index], hx[index], step_starts)
-            start_states(net, cy[index], cx[index], step_starts)
+            start_states(net, arrays.hy[index], arrays.hx[index], arrays.step_starts)
+            start_states(net, arrays.cy[index], arrays.cx[index], arrays.step_starts)
             _run_lane(
                 lane,
-                step_starts,
+                arrays.step_starts,
                 omits_first_bias,
                 inputs,
                 outputs,
                 pre,
                 act,
-                recurrent,
-                hy[index],
-                cy[index],
-                scratch,
+                arrays.recurrent,
+                arrays.hy[index],
+                arrays.cy[index],
+                arrays.scratch,
             )
         inputs = outputs
-        if layer < len(dropped):
-            inputs = dropped[layer]
+        if layer < len(arrays.dropped):
+            inputs = arrays.dropped[layer]
             assign(inputs.ravel(), outputs.ravel())
-            drop(net, mask[layer].ravel(), inputs.ravel())
+            drop(net, arrays.mask[layer].ravel(), inputs.ravel())
             carried(rounding, inputs.ravel())
