@@ -75,11 +75,13 @@ def _through(backend: Any, device: str) -> Runtime:
             raise Unsupported(f"the backend has no device {device}")
         if hasattr(backend, "is_compatible") and backend.is_compatible(model, device) is False:
             raise Unsupported("the backend says that it is not compatible with this node")
-        # onnxruntime's backend ignores the device: it takes whichever of its providers will run.
-        is_onnxruntime = str(getattr(backend.prepare, "__module__", "")).startswith("onnxruntime.")
-        prepared = backend.prepare(
-            session_on(model.SerializeToString(), device) if is_onnxruntime else model, device
-        )
-        return prepared.run(list(feeds.values()))
+        return backend.prepare(model, device).run(list(feeds.values()))
 
-    return run
+    def run_onnxruntime(model: Any, feeds: dict[str, np.ndarray]) -> Sequence[Any]:
+        """Its backend takes whichever provider will run, and in a GPU build denies that it has a CPU."""
+        return backend.prepare(session_on(model.SerializeToString(), device), device).run(
+            list(feeds.values())
+        )
+
+    is_onnxruntime = str(getattr(backend.prepare, "__module__", "")).startswith("onnxruntime.")
+    return run_onnxruntime if is_onnxruntime else run
