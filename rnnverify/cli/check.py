@@ -11,10 +11,18 @@ import click
 import rnnverify
 from rnnverify.candidates.lookup import BUILT_IN, as_candidate
 from rnnverify.cases.grids import GRIDS
-from rnnverify.cli.options import chosen_rule, finish, report_files, report_options, rule_options, set_option
+from rnnverify.cli.options import (
+    chosen_rule,
+    finish,
+    report_files,
+    report_options,
+    rule_options,
+    set_option,
+    timeout_option,
+)
 from rnnverify.cli.progress import showing_progress
 from rnnverify.report import terminal
-from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED, TIMEOUT
+from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED
 from rnnverify.report.known import read_known_failures
 from rnnverify.support import checks, machine
 from rnnverify.support.text import one_line
@@ -63,13 +71,7 @@ The options that choose cases may be repeated. Exit status: 0 if green, 1 if not
 @click.option(
     "--tx", metavar="SPEC", multiple=True, help="Workers in pytest-xdist's form, such as 8*ssh=host."
 )
-@click.option(
-    "--timeout",
-    metavar="SECONDS",
-    default=TIMEOUT,
-    show_default=True,
-    help="For one call of the candidate; more for the first call and large cases; 0 for none.",
-)
+@timeout_option
 @rule_options
 @click.option("--known-failures", metavar="FILE", help="Lines of: CASE [CANDIDATE]  # reason")
 @click.option(
@@ -93,7 +95,6 @@ def command(name: str | None, **options: Any) -> None:
     workers = _workers(options["workers"], options["tx"])
     rule = chosen_rule(options)
     explore = checks.real("--explore", options["explore"], 0)
-    timeout = checks.real("--timeout", options["timeout"], 0)
     shares = {
         key: checks.real(f"--{key.replace('_', '-')}", options[key], 0, 1)
         for key in ("max_inconclusive", "max_unsupported")
@@ -125,7 +126,7 @@ def command(name: str | None, **options: Any) -> None:
     try:
         with showing_progress(len(cases)) as progress:
             sweep = Sweep(
-                WorkerSettings(name, rule, timeout),
+                WorkerSettings(name, rule, options["timeout"]),
                 candidate,
                 cases,
                 workers,

@@ -1,29 +1,31 @@
 """`rnnverify model`."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.lookup import as_candidate
-from rnnverify.candidates.onnx_nodes import nodes_as_written
-from rnnverify.candidates.protocol import Candidate
 from rnnverify.cases.lengths import MAX_BATCH
 from rnnverify.cli.declaring import arithmetic_options, declared_arithmetic
-from rnnverify.cli.options import chosen_rule, finish, report_files, report_options, rule_options
+from rnnverify.cli.options import (
+    chosen_rule,
+    finish,
+    report_files,
+    report_options,
+    rule_options,
+    timeout_option,
+)
 from rnnverify.report.run import Run
 from rnnverify.support import checks
-from rnnverify.support.memory import TooLarge
 from rnnverify.support.text import printable
-from rnnverify.verdict.limits.rules import Rule
+from rnnverify.sweep.jobs import WorkerSettings
+from rnnverify.sweep.nodes import NodeCheck, outcomes
 from rnnverify.verdict.report import Report
-from rnnverify.verdict.verify import verify
 
-# These need the onnx extra, which `rnnverify --help` must not.
+# This needs the onnx extra, which `rnnverify --help` must not.
 if TYPE_CHECKING:
-    from rnnverify.cases.model_cases import NodeCase
     from rnnverify.onnx.models import ModelNode
 
 _SIZE: dict[str, Any] = {"type": click.IntRange(1, MAX_BATCH), "metavar": "N"}
@@ -37,6 +39,15 @@ _SIZE: dict[str, Any] = {"type": click.IntRange(1, MAX_BATCH), "metavar": "N"}
 @click.option("--node", "names", metavar="NAME", multiple=True, help="Check only this node. May be repeated.")
 @click.option("--batch", help="The batch size, in place of the model's.", **_SIZE)
 @click.option("--steps", help="The number of steps, in place of the model's.", **_SIZE)
+@click.option(
+    "-n",
+    "--workers",
+    type=click.IntRange(0, 1),
+    default=1,
+    metavar="N",
+    help="0 to run in this process, for a debugger, with no guard against crashes and hangs.  [default: 1]",
+)
+@timeout_option
 @arithmetic_options
 @rule_options
 @report_options
@@ -52,15 +63,20 @@ def command(
 
     files = report_files(options, path)
     nodes = _chosen(recurrent_nodes(path), names)
-    subject, rule = as_candidate(candidate), chosen_rule(options)
-    subject = replace(subject, declaration=subject.declaration.updated(**declared_arithmetic(options)))
+    subject, declared = as_candidate(candidate), declared_arithmetic(options)
+    declaration = checks.instance(
+        "the candidate's declaration", subject.declaration, Declaration, "that of a stock cell"
+    ).updated(**declared)
+    settings = WorkerSettings(candidate, chosen_rule(options), options["timeout"])
     # Every node is read first, so that a damaged file gives one line and nothing else.
-    plans = [_plan(node, subject, batch, steps) for node in nodes]
+    plans = [_plan(node, declaration, declared, batch, steps) for node in nodes]
+    planned = [check for plan in plans if not isinstance(plan, str) for check in plan]
+    ended = iter(outcomes(planned, subject, settings, ["popen"] * options["workers"]))
 
     reports, unchecked = [], 0
     for node, plan in zip(nodes, plans, strict=True):
         statuses = set()
-        for outcome in [plan] if isinstance(plan, str) else _check(subject, node, plan, rule):
+        for outcome in [plan] if isinstance(plan, str) else islice(ended, len(plan)):
             if isinstance(outcome, Report):
                 reports.append(outcome)
                 status, text = outcome.status, "  ".join(filter(None, [str(outcome.case), outcome.reason]))
@@ -84,31 +100,20 @@ def _chosen(nodes: list["ModelNode"], names: tuple[str, ...]) -> list["ModelNode
 
 
 def _plan(
-    node: "ModelNode", candidate: Candidate, batch: int | None, steps: int | None
-) -> "list[NodeCase] | str":
-    """The node's cases, or why it has none."""
+    node: "ModelNode",
+    declaration: Declaration,
+    declared: dict[str, Any],
+    batch: int | None,
+    steps: int | None,
+) -> list[NodeCheck] | str:
+    """The node's checks, or why it has none."""
     from rnnverify.cases.model_cases import Uncheckable, node_cases
 
-    declaration = checks.instance(
-        "the candidate's declaration", candidate.declaration, Declaration, "that of a stock cell"
-    )
     try:
-        return node_cases(node, declaration.interface.convention or "standard", batch=batch, steps=steps)
+        cases = node_cases(node, declaration.interface.convention or "standard", batch=batch, steps=steps)
     except Uncheckable as reason:
         return str(reason)
-
-
-def _check(
-    candidate: Candidate, node: "ModelNode", plans: "list[NodeCase]", rule: Rule
-) -> Iterator[Report | str]:
     if node.is_quantized:  # The operator itself rounds x and h to 8 bits.
-        candidate = replace(candidate, declaration=candidate.declaration.updated(products="int8"))
+        declared = declared | {"products": "int8"}
     written = node.as_written()
-    for plan in plans:
-        try:
-            with nodes_as_written(written):
-                report = verify(candidate, plan.case, inputs=plan.inputs(), rule=rule)
-        except TooLarge as reason:
-            yield str(reason)
-        else:
-            yield report
+    return [NodeCheck(case, written, declared) for case in cases]

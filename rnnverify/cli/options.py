@@ -6,8 +6,10 @@ from typing import Any, NoReturn
 import click
 
 from rnnverify.report import terminal
+from rnnverify.report.defaults import TIMEOUT
 from rnnverify.report.run import Run
 from rnnverify.report.writing import ReportFiles
+from rnnverify.support import checks
 from rnnverify.verdict.limits.rules import RULES, Rule
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -48,6 +50,14 @@ set_option = click.option(
     metavar="AXIS=VALUES",
     multiple=True,
     help="Only these values of an axis, such as hidden_size=128,256 or hx=false.",
+)
+timeout_option = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    default=TIMEOUT,
+    show_default=True,
+    callback=lambda context, option, seconds: checks.real("--timeout", seconds, 0),
+    help="For one call of the candidate; more for the first call and large cases; 0 for none.",
 )
 
 

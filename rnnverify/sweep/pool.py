@@ -5,6 +5,7 @@ import pickle
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,11 @@ def run_jobs(
     jobs: Sequence[Job],
     settings: WorkerSettings,
     workers: Sequence[str],
-    on_reports: Callable[[str], None],
+    on_reports: Callable[[int, str], None],
     on_lost: Callable[[int, Loss], None],
 ) -> None:
     """`workers` are xdist's `--tx` specifications; with none, the jobs run in this process, unguarded.
-    `on_lost` is told the index of a job that did not end, and why."""
+    `on_reports` is given a job's index and reports as JSON; `on_lost` the index of one that did not end."""
     if not workers:
         return _run_here(jobs, Worker(settings), on_reports, on_lost)
     waiting = dict(enumerate(jobs))
@@ -69,12 +70,12 @@ def run_jobs(
 def _run_here(
     jobs: Sequence[Job],
     worker: Worker,
-    on_reports: Callable[[str], None],
+    on_reports: Callable[[int, str], None],
     on_lost: Callable[[int, Loss], None],
 ) -> None:
     for index, job in enumerate(jobs):
         try:
-            worker.run(job, on_reports)
+            worker.run(job, partial(on_reports, index))
         except Stop:
             raise
         except Exception as error:
@@ -89,7 +90,7 @@ class _Controller:
         waiting: dict[int, Job],
         settings: WorkerSettings,
         logs: Path,
-        on_reports: Callable[[str], None],
+        on_reports: Callable[[int, str], None],
         on_lost: Callable[[int, Loss], None],
     ) -> None:
         self._waiting = waiting
@@ -118,7 +119,7 @@ class _Controller:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "rnn_reports"):
-            self._on_reports(report.rnn_reports)
+            self._on_reports(_index(report.nodeid), report.rnn_reports)
         elif hasattr(report, "rnn_lost"):
             self._on_lost(_index(report.nodeid), Loss(report.rnn_lost.decode(), report.rnn_is_ours))
         elif hasattr(report, "rnn_unfit"):

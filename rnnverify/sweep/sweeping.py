@@ -180,12 +180,12 @@ class Sweep:
         take: Callable[[list[Report]], None],
         on_lost: Callable[[int, Loss], None] = lambda index, loss: None,
     ) -> None:
-        def receive(text: str) -> None:
+        def receive(index: int, text: str) -> None:
             take(load_reports(text, self._by_name))
             self.progress(activity, len(self._reports), self._cost_done / (self._cost or 1))
 
         if jobs:
-            receive("[]")
+            receive(0, "[]")
             pool.run_jobs(jobs, self.settings, self.workers, receive, on_lost)
 
     def _take(self, reports: list[Report]) -> None:

@@ -34,6 +34,10 @@ def slightly_wrong(case, inputs):
     return spy(case, inputs.replace(w=inputs.w * np.float32(1.01)))
 
 
+def on_half_weights(case, inputs):
+    return spy(case, inputs.replace(w=inputs.w.astype(np.float16).astype(np.float32)))
+
+
 def spying(model, feeds):
     SEEN.append((model, feeds))
     return on_our_operators(model, feeds)
@@ -62,7 +66,7 @@ def path(tmp_path):
 
 
 def run(path, *options):
-    return CliRunner().invoke(main, ["model", str(path), *options], catch_exceptions=False)
+    return CliRunner().invoke(main, ["model", str(path), "-n", "0", *options], catch_exceptions=False)
 
 
 def stored(*names):
@@ -223,6 +227,12 @@ def test_a_fault_that_needs_a_symbol_fails_the_models_that_have_one(shape, statu
     save(path, [gru(("X", "W", "R", "", "lengths"))], inputs=[lengths], shape=shape)
     result = run(path, "--candidate", f"{__name__}:FORGETFUL_RUNTIME")
     assert (result.exit_code, "lengths ignored" in result.output) == (status, bool(status))
+
+
+def test_a_runtimes_arithmetic_can_be_declared(path):
+    command = (save(path, [gru()]), *ONE_SIZE, "--candidate", f"{__name__}:on_half_weights")
+    assert run(*command).exit_code == 1
+    assert run(*command, "--products", "float16").exit_code == 0
 
 
 def test_a_quantized_lstm_is_run_as_it_is_and_judged_as_int8(path):
