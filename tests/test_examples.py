@@ -47,4 +47,5 @@ def test_the_examples_run_from_a_wheel(tmp_path):
 
     # The commands at the top of the C program.
     commands = [line[2:] for line in (home / "lstm.c").read_text().splitlines() if line.startswith(" *   ")]
-    assert "PASS" in run("sh", "-ec", "\n".join(commands))
+    script = "\n".join(commands).replace("--grid standard", "--grid standard --max-disk 10")
+    assert "PASS" in run("sh", "-ec", script)

@@ -11,6 +11,9 @@ from rnnverify.candidates.protocol import Candidate
 from rnnverify.cli.declaring import declaration_options, declared, storage_option
 from rnnverify.cli.options import set_option
 from rnnverify.exchange import export
+from rnnverify.exchange.exporting import as_declared
+from rnnverify.exchange.manifest import CaseManifest
+from rnnverify.exchange.thinning import thinned
 from rnnverify.report import terminal
 from rnnverify.support import checks
 from rnnverify.support.text import printable
@@ -18,6 +21,7 @@ from rnnverify.sweep.selection import OPTIONS, Selection, listed
 
 # Files have no strides, and are judged once.
 _ONE_PLAIN_CALL = {"strided": False, "calls": 1, "earlier": None}
+_MIB_FOR_STANDARD = 500
 
 
 @click.command("export", short_help="Write cases as files, for a kernel that Python cannot call.")
@@ -39,7 +43,13 @@ _ONE_PLAIN_CALL = {"strided": False, "calls": 1, "earlier": None}
 @declaration_options
 @storage_option
 @click.option("--buffers", is_flag=True, help="Also write the expected reserve and workspace.")
-def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
+@click.option(
+    "--max-disk",
+    type=click.IntRange(min=0),
+    metavar="MIB",
+    help=f"Leave out large cases to fit; 0: no limit.  [default: {_MIB_FOR_STANDARD} for standard, else 0]",
+)
+def command(folder: str, storage: str, buffers: bool, max_disk: int | None, **options: Any) -> None:
     """Write inputs and expected values into FOLDER, which must be new or empty.
 
     One --case goes into FOLDER itself; otherwise each case gets a numbered folder. The kernel reads case.txt
@@ -59,11 +69,20 @@ def command(folder: str, storage: str, buffers: bool, **options: Any) -> None:
         **declared(options),
     )
     selection = Selection.parse(*(options[key] for key in OPTIONS))
+    is_standard = "standard" in selection.grids
     cases, left_out = selection.fitted(
-        "smoke",
-        Candidate(lambda case, inputs: {}, declaration),
-        **(_ONE_PLAIN_CALL if "standard" in selection.grids else {}),
+        "smoke", Candidate(lambda case, inputs: {}, declaration), **(_ONE_PLAIN_CALL if is_standard else {})
     )
+    if mib := _MIB_FOR_STANDARD * is_standard if max_disk is None else max_disk:
+        manifests = [
+            CaseManifest(as_declared(case, declaration), declaration, storage, buffers) for case in cases
+        ]
+        kept = thinned(manifests, mib * 2**20)
+        if cases and not kept:
+            raise ValueError(f"no case fits into --max-disk {mib}: raise it, or give 0 for no limit")
+        if len(kept) < len(cases):
+            left_out += (f"{terminal.cases(len(cases) - len(kept))} too large for --max-disk {mib}",)
+        cases = kept
     single = len(cases) == len(selection.cases) == 1
     export(
         folder,

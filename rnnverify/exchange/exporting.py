@@ -72,12 +72,9 @@ def _claim(folder: Path, manifests: list[CaseManifest]) -> None:
     # Results left by an earlier export would be judged as if they were new.
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} must be a new or empty folder")
-    needed = 0
     for manifest in manifests:
         manifest.case.require_room()
-        needed += sum(
-            spec.nbytes for part in ("inputs", "expected") for spec in manifest.specs(part).values()
-        )
+    needed = sum(manifest.nbytes for manifest in manifests)
     require_writable(folder / NAME)
     memory.require("the export", needed, shutil.disk_usage(folder).free, "disk")
 

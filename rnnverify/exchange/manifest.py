@@ -55,6 +55,11 @@ class CaseManifest:
             specs["dropout_mask"] = Spec(np.dtype(np.uint8), dropout_shape(case.network, rows))
         return specs
 
+    @property
+    def nbytes(self) -> int:
+        """Of the arrays that an export writes."""
+        return sum(spec.nbytes for part in ("inputs", "expected") for spec in self.specs(part).values())
+
     def key(self, part: str, name: str) -> str:
         """Expected values have names of their own, so that they are never taken for results."""
         return f"expected_{name}" if part == "expected" else name
