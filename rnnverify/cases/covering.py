@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from covertable.main import Controller
+from covertable import Controller
 
 from rnnverify.cases.axis import Rule
 from rnnverify.support.memory import TooLarge

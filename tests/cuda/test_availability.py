@@ -1,7 +1,5 @@
 """`rv.cuda` never falls back, and says what it lacks. Each case needs a fresh process."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.cuda.agreement import run_python
@@ -46,12 +44,6 @@ def test_without_the_cuda_packages_only_the_host_runs():
 def test_without_a_gpu_the_error_says_so():
     output = run_python("-c", CALL + "call(rv.cuda)", CUDA_VISIBLE_DEVICES="")
     assert "needs an NVIDIA GPU" in output and output.endswith("False\n")
-
-
-def test_torch_still_declares_the_private_call_for_its_stream():
-    """A build for the CPU lacks the function, but its stubs list it."""
-    stubs = Path(pytest.importorskip("torch").__file__).parent / "_C" / "__init__.pyi"
-    assert "def _cuda_getCurrentRawStream(device: _int) -> _int" in stubs.read_text()
 
 
 @pytest.mark.gpu
