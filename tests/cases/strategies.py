@@ -61,7 +61,13 @@ def cases(draw, driver_only=False):
             "listed_activations": one_of(None, 0, 2), "placeholders": one_of(0, 2),
         }  # fmt: skip
         values |= {name: draw(st.booleans()) for name in ("nan_padding", "states_5d")}
-        for name in ("strided", "zeros", "earlier", *["gradient_scale"] * (values["dtype"] != "f16")):
+        for name in (
+            "strided",
+            "zeros",
+            "earlier",
+            "symbolic",
+            *["gradient_scale"] * (values["dtype"] != "f16"),
+        ):
             values[name] = one_of(AXES[name].default, *AXES[name].spelling)
         if cell == "lstm":
             values |= {name: one_of(0, 1) for name in ("peepholes", "input_forget", "proj_size")}
