@@ -73,7 +73,8 @@ def cases_of(name: str, grid: str, seed: int = 0) -> list[rv.Case]:
 
 def sampled(name: str, fault: Fault | None, seed: int) -> Iterator[rv.Case]:
     cases = cases_of(name, "standard", seed) + cases_of(name, "sizes", seed)
-    cases = [case for case in cases if fault is None or fault.applies(case)]
+    # A case with a NaN asks nothing of dw or of one sequence, so a change there is no fault.
+    cases = [case for case in cases if fault is None or (fault.applies(case) and case.data != "nan")]
     cases = [
         case for case in cases if np.prod(case.shape("y")) <= SAMPLED_SIZE and case.cost <= SAMPLED_COST
     ] or cases

@@ -76,8 +76,8 @@ FORMATS = {
         Format("float64", 50, 1e-150, np.finfo(float).max, 16, "f64", ("fp64", "double"), (1e-7, 1e-7)),
         Format("float32", 23, *_SINGLE, 16, "f32", ("fp32",), (1.3e-6, 1e-5)),
         Format("tf32", 10, *_SINGLE, 2.5, is_truncated=True),
-        Format("float16", 10, 2.0**-14, 65504, 1.6, "f16", ("fp16", "half"), (1e-3, 1e-5), True),
-        Format("bfloat16", 7, 2.0**-126, (2 - 2.0**-7) * 2.0**127, 1.6, "bf16", (), (1.6e-2, 1e-5)),
+        Format("float16", 10, 2.0**-14, 65504, 1.3, "f16", ("fp16", "half"), (1e-3, 1e-5), True),
+        Format("bfloat16", 7, 2.0**-126, (2 - 2.0**-7) * 2.0**127, 1.3, "bf16", (), (1.6e-2, 1e-5)),
         # 127 steps, not 255: PyTorch and onnxruntime give up a bit so that sums of products cannot overflow.
         Format("int8", 6, *_SINGLE, 1.6, holds_results=False, levels=127),
         Format("float8", 3, 2.0**-6, 448, 1.6, "", ("e4m3", "float8_e4m3fn", "fp8"), (0, 0), True, False),

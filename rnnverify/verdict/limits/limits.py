@@ -16,6 +16,8 @@ from rnnverify.support.compiling import host_entry
 
 # An element may be this many of its own standard deviations off, times the precision's gain.
 ELEMENT_DEVIATIONS = 5.0
+# The more elements a tensor has, the further chance takes its worst: so many more for each tenfold past 1,000.
+DEVIATIONS_PER_TENFOLD = 0.45
 # An element's variance is estimated from few twins, so this share of its block's is added.
 BLOCK_SHARE = 0.25
 # A block's rms error may exceed the twins' by this many standard deviations of theirs.
@@ -40,6 +42,7 @@ def _score(
     roundoff: float, least: float, gain: float, limits: np.ndarray, blocks: np.ndarray,
 ) -> float:  # fmt: skip
     worst, stored = 0.0, roundoff * roundoff / 3
+    deviations = ELEMENT_DEVIATIONS + DEVIATIONS_PER_TENFOLD * math.log10(max(expected.size / 1000, 1.0))
     for outer in range(expected.shape[0] if expected.size else 0):
         for block in range(len(edges) - 1):
             first, end = edges[block], edges[block + 1]
@@ -60,12 +63,12 @@ def _score(
                     spread = (max(own, variance[outer, row, column]) if variance.size else own) + shared
                     peak = max(peak, (actual[outer, row, column] - value) ** 2 / spread)
                     if limits.size:
-                        limits[outer, row, column] = gain * ELEMENT_DEVIATIONS * math.sqrt(spread)
+                        limits[outer, row, column] = gain * deviations * math.sqrt(spread)
             if not block_score < np.inf:  # max() would lose a NaN.
                 block_score = np.inf
             if blocks.size:
                 blocks[outer, block] = block_score
-            worst = max(worst, block_score, math.sqrt(peak) / (gain * ELEMENT_DEVIATIONS))
+            worst = max(worst, block_score, math.sqrt(peak) / (gain * deviations))
     return worst
 
 
@@ -196,7 +199,5 @@ class _LimitsOnMeans(Limits):
 
 def limits_for(reference: Reference) -> Limits:
     """Integer products are so coarse that a biased rounding hides among their errors."""
-    import os
-
-    kind = _LimitsOnMeans if reference.precision.operands.levels or os.environ.get("MEANS") else Limits
+    kind = _LimitsOnMeans if reference.precision.operands.levels else Limits
     return kind(reference.exact, reference.precision, reference.edges)
