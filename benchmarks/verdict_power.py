@@ -16,7 +16,7 @@ import numpy as np
 import rnnverify as rv
 from benchmarks.planted.arithmetics import ARITHMETICS
 from benchmarks.planted.catalogue import BASIC_ROWS, FAULTS, Fault
-from benchmarks.planted.kinds import KINDS
+from benchmarks.planted.kinds import KINDS, WRONG_WHERE
 from benchmarks.planted.model import MOST_STEPS, STYLES, candidate
 from benchmarks.processes import each, workers_option
 from rnnverify.verdict.calls import CopiedCall
@@ -109,7 +109,7 @@ def default_run_fails(dtype: str, name: str) -> bool | None:
     """None if the fault cannot occur in the type. Only the cases that meet a fault's condition count."""
     if name in KINDS:
         kernel = KINDS[name]()
-        cases = rv.fit("standard", kernel, dtype=dtype).cases
+        cases = list(filter(WRONG_WHERE.get(name, bool), rv.fit("standard", kernel, dtype=dtype).cases))
     else:
         kernel, cases = (
             FAULTS[name].candidate(),

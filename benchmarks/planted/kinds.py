@@ -15,6 +15,8 @@ from rnnverify.candidates.engines import run_engine
 Kernel = Callable[[rv.Case, rv.Inputs], dict[str, Any]]
 # Each call makes a kernel that remembers nothing yet.
 KINDS: dict[str, Callable[[], rv.Candidate]] = {}
+# For those that are wrong under a plain condition, and right otherwise.
+WRONG_WHERE: dict[str, Callable[[rv.Case], Any]] = {}
 
 
 def correct(case: rv.Case, inputs: rv.Inputs) -> dict[str, Array]:
@@ -27,6 +29,7 @@ def _wrong_where(name: str, holds: Callable[[rv.Case], Any], **declared: Any) ->
         result = correct(case, inputs)
         return {key: -value for key, value in result.items()} if holds(case) else result
 
+    WRONG_WHERE[name] = holds
     KINDS[name] = lambda: rv.candidate(kernel, name=name, **declared)
 
 

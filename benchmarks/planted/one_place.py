@@ -65,5 +65,11 @@ def wrong_at(case: rv.Case, spot: Spot, size: float) -> Any:
 
 
 def training_cases(dtype: str, grid: str = "standard") -> list[rv.Case]:
-    cases = rv.grid(grid, dtype=dtype)
-    return [case.replace(calls=1) for case in cases if case.has_backward and case.sequences.rows]
+    """A fault's size is set against values of about 1, so the data is of the kinds that have those."""
+    plain = {"data": ["normal", "saturating", "final"], "gradient_scale": 1, "zeros": None, "earlier": None}
+    cases = rv.grid(grid, dtype=dtype, **plain, passes="backward_weights")
+    return [
+        case.replace(calls=1)
+        for case in cases
+        if case.has_backward and case.sequences.rows and case.cost < 0.05
+    ]

@@ -27,6 +27,8 @@ from rnnverify.cases.standard_axes import (
     SMALL_SHAPES,
     STRUCTURE,
     THIN_SHAPES,
+    TILED_BATCHES,
+    TILED_UNITS,
     shown_by,
 )
 
@@ -291,7 +293,14 @@ class _Standard:
             else self._sizes[axis]
             for axis, small in zip(SIZES, LEAST_SHAPE, strict=True)
         )
-        return [*map(self._nearest, REAL_SHAPES), *(dict(shape) for shape in _pairs_of_sizes(classes))]
+        tiled = (
+            (SMALL_SHAPES[1][0], units, batch, 5)
+            for units, batch in itertools.product(TILED_UNITS, TILED_BATCHES)
+        )
+        return [
+            *map(self._nearest, (*REAL_SHAPES, *tiled)),
+            *(dict(shape) for shape in _pairs_of_sizes(classes)),
+        ]
 
     def _two_sizes(self, shape: Row) -> list[Case]:
         cases = self._crossing.cases(shape, STRUCTURE, most=_PAIR_CASES, budget=_PAIR_BUDGET)

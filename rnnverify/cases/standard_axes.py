@@ -26,6 +26,8 @@ SMALL_SHAPES = ((7, 21, 3, 5), (16, 16, 8, 12), (1, 7, 3, 12), (7, 7, 8, 5))
 LEAST_SHAPE = (7, 7, 3, 2)
 PAIRED_SIZES = (1, 32, 65, 256, 1025)
 REAL_SHAPES = ((64, 64, 16, 32), (128, 128, 32, 17), (256, 256, 64, 5))
+# Libraries have a tile for each of these widths, and a batch may fill several.
+TILED_UNITS, TILED_BATCHES = (24, 40, 48, 80, 96), (32, 65)
 # Each with the size that it is there for.
 THIN_SHAPES = (("batch", (2, 3, 65540, 2)), ("batch", (2, 3, 258, 257)), ("steps", (2, 3, 3, 65540)))
 

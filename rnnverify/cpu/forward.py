@@ -30,14 +30,20 @@ def _input_side(lane: Lane, inputs: Array, pre: Array, scratch: Array) -> None:
 @routine
 def _recurrent_side(lane: Lane, h: Array, biased: int, recurrent: Array) -> None:
     """q = R @ h + b_rec, with the bias in the first `biased` rows only."""
+    # Where the product alone carries the state, a twin rounds it first, and can lose a small bias at each
+    # step.
+    bias_comes_last = lane.net.gates == 1 and lane.rounding.rounds and lane.rounding.every_result
     for b in range(len(h)):
-        if b < biased and lane.net.bias:
+        if b < biased and lane.net.bias and not bias_comes_last:
             assign(recurrent[b], lane.recurrent_bias)
         else:
             clear(recurrent[b])
     width = (lane.net.gates if lane.net.linear_before_reset else 2) * lane.units
     gemm(h, False, lane.recurrent_matrix[:width], True, columns(recurrent, 0, width), True)
     computed_rows(lane.rounding, recurrent)
+    for b in range(biased if bias_comes_last else 0):
+        add(recurrent[b], lane.recurrent_bias)
+        computed(lane.rounding, recurrent[b])
 
 
 @expanded

@@ -72,9 +72,10 @@ class Checker:
         differing = [name for result in results[1:] for name in result.differences(results[0])]
         if differing and self.candidate.declaration.arithmetic.deterministic:
             message = "differs between calls with the same inputs, though deterministic=True is declared"
-            results[0].faults += [
-                Mismatch(name, "unrepeatable", message) for name in dict.fromkeys(differing)
-            ]
+            for result in results:
+                result.faults += [
+                    Mismatch(name, "unrepeatable", message) for name in dict.fromkeys(differing)
+                ]
         if not results[0].faults and (further := self.candidate.declaration.further_call(call, results[0])):
             results[0].faults += self.candidate.declaration.faults_between(
                 call.case, results[0], self._results(further, 1)[0]

@@ -104,7 +104,7 @@ class Report:
         if self.candidate == FILES:
             return " ".join(filter(None, ["rnnverify export FOLDER --case", shlex.quote(case), self.source]))
         if source == "?":
-            return f"rv.verify(candidate, {case!r}), as no module holds this candidate under a name"
+            return f"rnnverify check MODULE:NAME --case {shlex.quote(case)}{rule}, once a module holds it"
         if "::" not in source:
             return shlex.join(["rnnverify", "check", source, "--case", case]) + rule
         chooses = ANY_CASE in source or not self.source

@@ -64,7 +64,7 @@ def test_a_known_other_reading_is_named(case, kernel, words, dtype):
     assert words in str(report)
 
 
-@pytest.mark.parametrize("name", ["tanh_off_by_1e4", "one_stale_h", "dw_summed_in_half"])
+@pytest.mark.parametrize("name", ["one_wrong_element_of_y", "one_stale_h", "dw_summed_in_half"])
 def test_other_faults_get_no_explanation(name):
     report = rv.verify(FAULTS[name].candidate(), "lstm-i7-h16-l2-bi-len6.3.1", shrink=False)
     assert (report.status, report.explanation) == ("fail", "")

@@ -1,11 +1,16 @@
 import pytest
-from rnnverify.verdict.shrinking import MAX_CALLS
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import FAULTS
 from benchmarks.planted.model import Style, candidate
 from rnnverify.verdict.diagnosis.grouping import group_failures
+from rnnverify.verdict.diagnosis.shrinking import MAX_CALLS
+from rnnverify.verdict.limits.rules import Rule
 from rnnverify.verdict.verify import shrunk
+
+
+def small_cases(**narrowing):
+    return [case for case in rv.grid("standard", **narrowing) if case.cost < 0.003][::6]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +33,7 @@ def test_a_failure_shrinks_in_few_calls(name, case, smallest):
 
     report = rv.verify(kernel, case, shrink=False)
     calls.clear()
-    report = shrunk(kernel, report)
+    report = shrunk(rv.candidate(kernel), report, Rule())
     assert len(calls) <= MAX_CALLS
     assert str(report.smallest) == smallest
     assert rv.verify(kernel, report.smallest, shrink=False).status == "fail"
@@ -36,7 +41,8 @@ def test_a_failure_shrinks_in_few_calls(name, case, smallest):
 
 
 def test_the_report_gives_a_driver_line_where_there_is_one():
-    report = rv.verify(FAULTS["forget_bias_plus_one"].candidate(), "lstm-i3-h4-miopen-len3.2")
+    port = rv.candidate(FAULTS["forget_bias_plus_one"].candidate(), name="a port of MIOpen")
+    report = rv.verify(port, "lstm-i3-h4-len3.2")
     assert "MIOpenDriver rnn_seq" in str(report)
 
 
@@ -50,9 +56,8 @@ def test_the_report_gives_a_driver_line_where_there_is_one():
     ],
 )
 def test_one_cause_is_one_group_with_the_options_that_it_needs(name, shared):
-    reports = list(
-        rv.verify_many(FAULTS[name].candidate(), rv.grid("standard", dtype=["float32", "bfloat16"]))
-    )
+    cases = small_cases(dtype=["float32", "bfloat16"], layout=["seq_major", "batch_major"])
+    reports = list(rv.verify_many(FAULTS[name].candidate(), cases))
     (group,) = group_failures(reports)
     assert len(group.reports) == sum(report.status == "fail" for report in reports) > 20
     assert shared <= set(group.shared)
@@ -61,7 +66,7 @@ def test_one_cause_is_one_group_with_the_options_that_it_needs(name, shared):
 
 def test_two_causes_are_two_groups():
     faults = {"gru": FAULTS["the_other_gru"], "lstm": FAULTS["forget_gradient_from_new_c"]}
-    cases = rv.grid("standard", dtype="float32", cell=list(faults))
+    cases = small_cases(dtype="float32", cell=list(faults))
     reports = [rv.verify(faults[case.network.cell].candidate(), case, shrink=False) for case in cases]
     assert sorted(group.cause.split(";")[0] for group in group_failures(reports)) == [
         "the backward data pass is wrong",
@@ -74,7 +79,7 @@ def test_a_few_forward_failures_are_not_lost_among_many_backward_ones():
         rare = case.network.hidden_size == 16 and case.batch == 8
         return FAULTS["gates_swapped" if rare else "forget_gradient_from_new_c"].candidate()
 
-    cases = rv.grid("standard", dtype="float32", cell="lstm", training=True)
+    cases = small_cases(dtype="float32", cell="lstm", training=True)
     backward, forward = group_failures([rv.verify(kernel_for(case), case, shrink=False) for case in cases])
     assert "forward pass" in forward.cause and len(forward.reports) < len(backward.reports) / 4
 

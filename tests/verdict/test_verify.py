@@ -2,12 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
-from rnnverify.verdict.reference import expected
 
 import rnnverify as rv
 from benchmarks.planted.catalogue import with_bits
 from benchmarks.planted.model import candidate as model
+from rnnverify.candidates.declaration import Declaration
 from rnnverify.candidates.engines import run_engine
+from rnnverify.references.stock.reference import expected
+from rnnverify.verdict.limits.rules import Rule
 from rnnverify.verdict.verify import judge
 
 CASE = rv.Case.parse("lstm-i3-h5-l2-bi-t5-len2.4.1")
@@ -118,13 +120,57 @@ def test_one_bad_call_of_several_fails(calls, bad_call):
     kernel = spoiled(lambda r, _: r["hy"].put(0, 5) if next(count) == bad_call else None)
     report = rv.verify(kernel, CASE.replace(calls=calls), shrink=False)
     assert report.status == "fail"
-    assert ("calls", "unrepeatable") in kinds(report)
+    assert (("calls", "unrepeatable") in kinds(report)) == (calls > 1)
 
 
-def test_wrong_on_one_draw_only_is_inconclusive():
-    first = CASE.inputs().w
-    kernel = spoiled(lambda r, inputs: r["hy"].put(0, 5) if np.array_equal(inputs.w, first) else None)
-    assert rv.verify(kernel, CASE).status == "inconclusive"
+def off_on_one_draw(times_the_limit):
+    first, right = CASE.inputs().w, expected(CASE, CASE.inputs())["hy"].flat[0]
+
+    def off_by(error):
+        return spoiled(
+            lambda r, inputs: r["hy"].put(0, right + error) if np.array_equal(inputs.w, first) else None
+        )
+
+    limit = 1e-4 / rv.verify(off_by(1e-4), CASE, shrink=False).score
+    return off_by(times_the_limit * limit)
+
+
+@pytest.mark.parametrize(
+    ("times_the_limit", "status"), [(0.5, "pass"), (1.4, "inconclusive"), (3, "fail"), (1e5, "fail")]
+)
+def test_other_draws_excuse_only_a_near_miss(times_the_limit, status):
+    assert rv.verify(off_on_one_draw(times_the_limit), CASE, shrink=False).status == status
+
+
+def test_on_the_callers_own_data_there_is_no_other_draw():
+    assert rv.verify(off_on_one_draw(1.4), CASE, inputs=CASE.inputs()).status == "fail"
+
+
+def test_a_swallowed_nan_is_stated_and_passes():
+    case = rv.Case.parse("gru-i3-h5-b3-t4-nan")
+    report = rv.verify(lambda case, inputs: correct(case, inputs.replace(x=np.nan_to_num(inputs.x))), case)
+    assert report.status == "pass" and "swallowed" in report.notes[0]
+    assert rv.verify(correct, case).notes == ()
+
+
+def test_undefined_padding_gets_no_gradient():
+    seen = []
+    rv.verify(
+        rv.candidate(spoiled(lambda _, inputs: seen.append(inputs.dy[2:, 0].copy())), padding=None), CASE
+    )
+    assert seen and not np.any(seen)
+
+
+def test_deterministic_demands_equal_bits():
+    count = itertools.count()
+    kernel = spoiled(
+        lambda r, _: r["hy"].put(0, np.nextafter(r["hy"].flat[0], 9)) if next(count) % 2 else None
+    )
+    assert rv.verify(kernel, CASE.replace(calls=3)).status == "pass"
+    assert kinds(rv.verify(rv.candidate(kernel, deterministic=True), CASE, shrink=False)) == {
+        ("hy", "unrepeatable")
+    }
+    assert rv.verify(rv.candidate(correct, deterministic=True), CASE).status == "pass"
 
 
 def test_a_chaotic_network_is_inconclusive():
@@ -157,20 +203,33 @@ def test_one_wrong_mask_byte_fails():
 
 def own_masks(**changes):
     def kernel(case, inputs):
-        other = case.replace(**changes)
+        other = case.replace(**{"dropout_seed": case.network.dropout_seed + 9} | changes)
         run = rv.cpu.forward(other.network, inputs.x, inputs.w, hx=inputs.hx)
         return correct(other, inputs) | {"dropout_mask": run.reserve.dropout_mask.astype(bool)}
 
     return kernel
 
 
-def test_a_kernels_own_masks_are_used_and_their_rate_checked():
-    assert rv.verify(own_masks(dropout_seed=9), DROPOUT).status == "pass"
-    assert (
-        rv.verify(spoiled(lambda r, _: r.pop("dropout_mask"), own_masks(dropout_seed=9)), DROPOUT).status
-        == "fail"
-    )
-    assert ("dropout_mask", "mask") in kinds(rv.verify(own_masks(dropout=0.4), DROPOUT, shrink=False))
+def test_a_kernels_own_masks_are_used():
+    assert rv.verify(own_masks(), DROPOUT).status == "pass"
+    assert rv.verify(spoiled(lambda r, _: r.pop("dropout_mask"), own_masks()), DROPOUT).status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [
+        (own_masks(dropout=0.4), "the rate is"),
+        (own_masks(dropout_seed=9), "another dropout_seed"),
+        (own_masks(convention="miopen"), "has a pattern"),
+        (
+            spoiled(lambda r, _: np.copyto(r["dropout_mask"], (np.arange(16) % 4 > 0)), own_masks()),
+            "has a pattern",
+        ),
+    ],
+)
+def test_a_kernels_own_masks_must_look_random(kernel, words):
+    report = rv.verify(kernel, DROPOUT, shrink=False)
+    assert any(words in found.message for found in report.mismatches if found.kind == "mask"), report
 
 
 @pytest.mark.parametrize("declared", [{"weights": "torch"}, {"weights": "onnx"}, {"gate_order": "gofi"}])
@@ -224,8 +283,8 @@ def test_the_usual_rules_by_name():
 
 def test_results_computed_elsewhere():
     result = correct(CASE, CASE.inputs())
-    assert judge(CASE, result).status == "pass"
-    assert judge(CASE, result | {"dw": result["dw"] * 1.001}).status == "fail"
+    assert judge(CASE, result, Declaration(), "files", Rule()).status == "pass"
+    assert judge(CASE, result | {"dw": result["dw"] * 1.001}, Declaration(), "files", Rule()).status == "fail"
 
 
 def test_a_batch_that_raises_costs_only_the_case_that_does():

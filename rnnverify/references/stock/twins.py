@@ -26,6 +26,7 @@ from rnnverify.support.compiling import host_entry
 # The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
 # cuDNN uses and which is up to 8e-6 off.
 _FUNCTION_ROUNDOFFS = 12
+_RIPPLE_SHARE, _RIPPLE_FREQUENCY = 0.4, 50.0
 # Noise this much smaller than the rounding of results changes no limit.
 _NEGLIGIBLE = 1 / 32
 # Over fewer rows, the gain covers a sum's drift. A few of its columns show it.
@@ -75,9 +76,13 @@ class Twins:
             rounding.round_to(arithmetic, rounding.OPERAND, precision.operands)
         if precision.declared.flushes_subnormals:
             record["flushed_below"] = results.smallest_normal
-        frequency = _FREQUENCIES[index % len(_FREQUENCIES)] * self._scale
-        record["function_error"] = precision.declared.activation_error, frequency, self._random.random()
-        record["function_noise"] = _FUNCTION_ROUNDOFFS * precision.noise(precision.storage.working)
+        noise = record["function_noise"] = _FUNCTION_ROUNDOFFS * precision.noise(precision.storage.working)
+        height, frequency = precision.declared.activation_error, _FREQUENCIES[index % len(_FREQUENCIES)]
+        if (
+            not height and not results.is_narrow
+        ):  # An instruction, too, is off by the same for the same input.
+            height, frequency = noise * _RIPPLE_SHARE, _RIPPLE_FREQUENCY
+        record["function_error"] = height, frequency * self._scale, self._random.random()
         record["every_result"], record["random"] = True, self._random.integers(2**63)
         return arithmetic
 

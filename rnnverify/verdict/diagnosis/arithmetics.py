@@ -21,6 +21,8 @@ from rnnverify.verdict.limits.rules import Rule
 _LEAST_COSINE, _SLOPES, _SURE_COSINE, _SURE_DEVIATIONS = 0.2, (0.6, 1.5), 0.9, 3.0
 # Fewer values fit almost any explanation.
 _LEAST_VALUES = 48
+# An error that is in fewer values than this is a fault of its own, whatever a declaration would excuse.
+_LEAST_WRONG_VALUES = 8
 _COMPARED_TWINS = 12
 # A format explains no rms error over this many of its roundoffs.
 _MOST_ROUNDOFFS = 30
@@ -87,7 +89,9 @@ class Arithmetics:
         precision = self._reference.precision
         # Rounding hides an error of the forward pass only in a narrow type.
         may_be_forward = FORWARD in wrong_passes or precision.results.is_narrow
-        if len(self._errors) < _LEAST_VALUES or not may_be_forward:
+        squares = np.square(self._errors)
+        is_spread = squares.sum() ** 2 >= _LEAST_WRONG_VALUES * (squares @ squares)
+        if len(squares) < _LEAST_VALUES or not may_be_forward or not is_spread:
             return Explanation()
         fitting = [(keyword, value, found) for keyword, value, found in self._unmarked() if found.passes]
         best = min(fitting, key=lambda item: self._surprise(item[2]), default=None)
@@ -116,15 +120,21 @@ class Arithmetics:
 
     @cached_property
     def _products(self) -> list[tuple[tuple[str, Any], bool]]:
-        """The declarations of products whose errors these resemble, and whether chance is ruled out."""
-        precision, found = self._reference.precision, []
+        """The declarations of products whose errors these resemble, best first, and whether chance is ruled
+        out."""
+        precision, found = self._reference.precision, {}
         for row in (row for row in FORMATS.values() if self._may_explain(row, precision.operands)):
             if resemblances := list(self._resemblances(row)):
                 is_tf32 = row.name == "tf32" and not precision.declared.products
-                found.append((("tf32", True) if is_tf32 else ("products", row.name), any(resemblances)))
-        return found
+                found[("tf32", True) if is_tf32 else ("products", row.name)] = max(resemblances)
+        if ("tf32", True) in found and self._compare("tf32", True).passes:  # They differ only in their range.
+            found.pop(("products", "float16"), None)
+        return [
+            (declared, found[declared][0]) for declared in sorted(found, key=found.__getitem__, reverse=True)
+        ]
 
-    def _resemblances(self, operands: Format) -> Iterator[bool]:
+    def _resemblances(self, operands: Format) -> Iterator[tuple[bool, float]]:
+        """(whether chance is ruled out, the cosine)"""
         errors = self._errors
         for rounded in self._seen.with_rounded_operands(operands):
             effect = errors - errors_of(self._outputs, rounded)
@@ -133,7 +143,7 @@ class Arithmetics:
             if _SLOPES[0] < slope < _SLOPES[1] and cosine > _LEAST_COSINE:
                 agreement = np.bincount(self._columns, effect * errors)
                 is_plain = cosine > _SURE_COSINE and len(errors) >= _LEAST_VALUES
-                yield is_plain or agreement.sum() > _SURE_DEVIATIONS * np.linalg.norm(agreement)
+                yield is_plain or agreement.sum() > _SURE_DEVIATIONS * np.linalg.norm(agreement), cosine
 
     def _unmarked(self) -> Iterator[tuple[str, Any, Comparison]]:
         precision = self._reference.precision

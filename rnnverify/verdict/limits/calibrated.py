@@ -21,8 +21,8 @@ class _Stage(NamedTuple):
 
 _STAGES = (_Stage(0, 1.0, math.inf), _Stage(1, 1.0, math.inf), _Stage(3, 0.7, 300), _Stage(8, 0.9, 30))
 _ALL_TWINS = 24
-# A large case gets all the twins only if it is this near its limits.
-_LARGE_CASE_ELEMENTS, _LARGE_CASE_SCORE = 200_000, 3
+# A large case gets all the twins only if it is near its limits: under so many times them.
+_LARGE_CASE_ELEMENTS, _NEAR = 200_000, 3
 # Being within limits proves nothing about a tensor that is off by this share of its rms, and by this much.
 _VAGUE_SHARE, _VAGUE_SIZE = 0.1, 0.01
 
@@ -53,12 +53,14 @@ class Calibration:
             while self._limits.twins < stage.twins:
                 self._limits.add_twin(next(twins), self._names)
             scores = self._scores(settled=False)
-            if max(scores.values()) <= stage.passing or any(
-                scores[name] > stage.failing for name in decisive
+            # Beside a gross error, a tensor near its limit would be named wrong by chance.
+            is_plain = not any(1 < score < _NEAR for score in scores.values())
+            if max(scores.values()) <= stage.passing or (
+                is_plain and any(scores[name] > stage.failing for name in decisive)
             ):
                 return scores
         is_large = sum(tensor.size for tensor in reference.exact.values()) > _LARGE_CASE_ELEMENTS
-        is_decided = is_large and not 1 < max(self._scores().values()) < _LARGE_CASE_SCORE
+        is_decided = is_large and not 1 < max(self._scores().values()) < _NEAR
         while self._limits.twins < _ALL_TWINS and not is_decided:
             self._limits.add_twin(next(twins), self._names)
         return self._scores()

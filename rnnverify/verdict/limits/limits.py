@@ -16,7 +16,8 @@ from rnnverify.support.compiling import host_entry
 
 # An element may be this many of its own standard deviations off, times the precision's gain.
 ELEMENT_DEVIATIONS = 5.0
-# The more elements a tensor has, the further chance takes its worst: so many more for each tenfold past 1,000.
+# The more elements a tensor has, the further chance takes its worst: so many more for each tenfold past
+# 1,000.
 DEVIATIONS_PER_TENFOLD = 0.45
 # An element's variance is estimated from few twins, so this share of its block's is added.
 BLOCK_SHARE = 0.25
