@@ -4,7 +4,7 @@ import os
 import re
 import traceback
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _BROKE_THE_GPU = "it left the GPU unusable"
 # After these, CUDA and HIP fail every further call of the process.
@@ -55,7 +55,7 @@ def broke_the_gpu(reason: str) -> bool:
 def _has_gpu_driver() -> bool:
     import psutil
 
-    maps = getattr(psutil.Process(), "memory_maps", list)()
+    maps: list[Any] = getattr(psutil.Process(), "memory_maps", list)()
     return any(_GPU_DRIVER.search(mapped.path) for mapped in maps)
 
 
