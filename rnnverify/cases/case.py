@@ -150,7 +150,7 @@ class Case(CaseFields, BaseCase):
             "strided: any": bool(self.strided),
             "earlier: any": bool(self.earlier),
         }
-        flags |= {"y: no": not self.has("y"), "lengths: given": self.lengths is not None}
+        flags |= {"y: no": not self.has("y"), f"lengths: {'none' if self.lengths is None else 'given'}": True}
         flags |= {f"{name}: yes": True for name in self._activation_classes()}
         return {f"cell: {' or '.join(alike)}", *(text for text, holds in flags.items() if holds)}
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from rnnverify.cases.protocol import BaseCase
 from rnnverify.report.run import Run
-from rnnverify.verdict.diagnosis.conditions import traits_of
 from rnnverify.verdict.diagnosis.grouping import Group, group_failures
 from rnnverify.verdict.report import Report
 
@@ -29,14 +28,18 @@ _OF_STATUS = {"pass": RIGHT, "fail": WRONG, "error": REFUSED, "unsupported": REF
 
 
 class Entry(NamedTuple):
-    """`groups` are the numbers of those that say why. A group of known failures has none."""
+    """`groups` are the numbers of those that say why. A group of known failures has none.
+
+    `in_part`: the plainest case with the option passed, so the fault needs something more.
+    """
 
     support: str
     groups: tuple[int, ...] = ()
+    in_part: bool = False
 
     def __str__(self) -> str:
         numbers = [*map(str, self.groups[:_LISTED_GROUPS]), *["..."] * (len(self.groups) > _LISTED_GROUPS)]
-        return f"{self.support} [{', '.join(numbers)}]" if numbers else self.support
+        return self.support + " in part" * self.in_part + f" [{', '.join(numbers)}]" * bool(numbers)
 
 
 class SupportTable(NamedTuple):
@@ -66,19 +69,29 @@ class SupportTable(NamedTuple):
 
 @dataclass
 class _Seen:
-    """Of one option in one cell, by support: the groups that it is to blame for, and its cases by group."""
+    """Of one option in one cell.
+
+    blamed: by support, the groups that the option is to blame for.
+    cases: what became of its cases, each with the rank of the plainest case that went so.
+    """
 
     blamed: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
-    cases: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    cases: dict[Entry, tuple[int, ...]] = field(default_factory=dict)
 
-    def entry(self) -> Entry:
-        """An option that is to blame for no group is right if any case with it passed."""
+    def add(self, entry: Entry, rank: tuple[int, ...]) -> None:
+        self.cases[entry] = min(rank, self.cases.get(entry, rank))
+
+    def entry(self, plain: "_Seen") -> Entry:
+        """An option that is to blame for no group is right if a case with it passed, unless it shares a
+        fault of the plain cell."""
+        plainest = min(self.cases, key=self.cases.__getitem__, default=Entry(NOT_RUN))
         for support in (each for each in (WRONG, REFUSED) if each in self.blamed):
-            return Entry(support, tuple(sorted(filter(None, self.blamed[support]))))
-        for support in (each for each in (RIGHT, WRONG, REFUSED, UNSURE) if each in self.cases):
-            ((usual, _),) = self.cases[support].most_common(1)
-            return Entry(support, (usual,) if usual else ())
-        return Entry(NOT_RUN)
+            groups = tuple(sorted(filter(None, self.blamed[support])))
+            return Entry(support, groups, plainest.support == RIGHT)
+        of_plain = (Entry(support, (n,) * bool(n)) for support, own in plain.blamed.items() for n in own)
+        if not (self is plain or plain.entry(plain).in_part) and self.cases.keys() & set(of_plain):
+            return plain.entry(plain)
+        return Entry(RIGHT) if Entry(RIGHT) in self.cases else plainest
 
 
 def support_tables(run: Run) -> list[SupportTable]:
@@ -104,23 +117,29 @@ def support_tables(run: Run) -> list[SupportTable]:
 
 def _table(reports: list[Report], groups: list[tuple[int, Group]]) -> SupportTable:
     seen: dict[str, dict[str, _Seen]] = defaultdict(lambda: defaultdict(_Seen))
+    uses: Counter[str] = Counter()
     numbers = {id(report): number for number, group in groups for report in group.reports}
     for report in reports:
-        cell, support = _cell_of(report), _OF_STATUS[report.status]
-        for label, options in ({PLAIN: (PLAIN,)} | report.case.support_rows()).items():
+        cell, rows = _cell_of(report), {PLAIN: (PLAIN,)} | report.case.support_rows()
+        number, own_rows = numbers.get(id(report)), [label for label, options in rows.items() if options]
+        rank = report.status == "inconclusive", len(own_rows), len(str(report.case))
+        uses.update(own_rows)
+        entry = Entry(_OF_STATUS[report.status], (number,) if number else ())
+        for label, options in rows.items():
             own = seen[label][cell]
             if options and not report.ruled_out:
-                own.cases[support][numbers.get(id(report), 0)] += 1
-    everywhere = set.intersection(*(_rows_of(report.case) for report in reports)) if groups else set()
+                own.add(entry, rank)
+    usual = {label for label, count in uses.items() if 2 * count > len(reports)}
     for number, group in groups:
-        for cell, label in _blamed(group, everywhere):
+        for cell, label in _blamed(group, usual):
             seen[label][cell].blamed[_OF_STATUS[group.worst.status]].add(number)
     cells = sorted(seen[PLAIN])
     for label, cell in itertools.product(seen.keys() & {SIZES, MIXTURES}, cells):
         seen[label][cell].cases = seen[PLAIN][cell].cases
     in_order = sorted(seen.items(), key=lambda item: (item[0] != PLAIN, _LABELS.get(item[0], item[0])))
     rows = {
-        _LABELS.get(label, label): {cell: own.entry() for cell, own in row.items()} for label, row in in_order
+        _LABELS.get(label, label): {cell: own.entry(seen[PLAIN][cell]) for cell, own in row.items()}
+        for label, row in in_order
     }
     detail = next((report.detail for report in reports if report.detail), "")
     return SupportTable(reports[0].candidate + f" ({detail})" * bool(detail), cells, rows)
@@ -141,16 +160,17 @@ def _rows_of(case: BaseCase) -> set[str]:
     return {label for label, options in case.support_rows().items() if options}
 
 
-def _blamed(group: Group, everywhere: set[str]) -> set[tuple[str, str]]:
-    """(cell, row). `everywhere` are the rows that all the candidate's cases count for."""
+def _blamed(group: Group, usual: set[str]) -> set[tuple[str, str]]:
+    """(cell, row). `usual` are the rows that most of the candidate's cases count for."""
     named, first = {trait.partition(":")[0] for trait in group.condition}, group.reports[0]
     if not named:  # It is too small to have a condition, or it has none. Its smallest case tells which.
         cases = [first.smallest or first.case, *(report.case for report in group.evidence)]
-        common = set.intersection(*map(_rows_of, cases)) - everywhere
-        labels = {MIXTURES} if len(common) > 1 and not first.smallest else common or {PLAIN}
+        common = set.intersection(*map(_rows_of, cases)) - usual
+        is_unclear = len(common) > 1 and not (first.smallest and len(group.evidence) > 1)
+        labels = {MIXTURES} if is_unclear else common or {PLAIN}
         return {(_cell_of(report), label) for report in group.evidence for label in labels}
     found: dict[str, set[str]] = defaultdict(set)
-    for report in (each for each in group.evidence if traits_of(each.case) >= set(group.condition)):
+    for report in group.evidence:
         found[_cell_of(report)] |= {
             label for label, options in report.case.support_rows().items() if named & set(options)
         }

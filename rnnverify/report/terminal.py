@@ -55,7 +55,7 @@ def failures(run: Run) -> str:
     """Each group with the report of its smallest case. Past the first groups, each gets a line."""
     blocks, lines = [], []
     for number, group in enumerate(run.groups, 1):
-        title, first = f"[{number}/{len(run.groups)}] {group_title(group)}", group.reports[0]
+        title, first = f"[{number}/{len(run.groups)}] {group_title(group)}", group.first
         about = {"all with": ", ".join(group.shared), "worst": worst_of(group)}
         rows = [f"{label}: {text}" for label, text in about.items() if text]
         if number <= DETAILED_GROUPS:

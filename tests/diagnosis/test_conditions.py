@@ -1,5 +1,6 @@
 """Groups and support tables of made-up reports, on the cases of the default grid."""
 
+import zlib
 from functools import cache
 
 import pytest
@@ -22,14 +23,14 @@ def failure(case, explanation="", output="y", score=500.0, name="mine", **more):
     return rv.Report(case, "fail", name, mismatches=mismatches, explanation=explanation, score=score, **more)
 
 
-def run_of(*verdicts, **about):
+def run_of(*verdicts, among=None, **about):
     """Each verdict gives a case's report, or None. The first report counts."""
 
     def report(case):
         found = (verdict(case) for verdict in verdicts)
         return next((each for each in found if each is not None), rv.Report(case, "pass", "mine"))
 
-    return Run(reports=tuple(map(report, cases())), **about)
+    return Run(reports=tuple(map(report, among or cases())), **about)
 
 
 def failing(holds, explanation="", **more):
@@ -121,8 +122,60 @@ def test_a_few_strays_do_not_hide_a_condition():
     strays = [case for case in cases() if case.has_backward and not case.network.bidirectional][::40][
         : len(real) // 5
     ]
-    (group,) = run_of(failing((real + strays).__contains__, output="dx")).groups
-    assert f"bidirectional: yes ({len(real)} of {len(real + strays)})" in group.shared
+    group = run_of(failing((real + strays).__contains__, output="dx")).groups[0]
+    assert "bidirectional: yes" in group.condition and {report.case for report in group.reports} >= set(real)
+
+
+def declaring(holds, declare, **more):
+    return failing(holds, f"some arithmetic: passes with {declare}", declare=declare, **more)
+
+
+def by_chance(one_in):
+    return lambda case: zlib.crc32(f"{one_in} {case}".encode()) % one_in == 0
+
+
+def test_a_declaration_takes_its_strays_and_names_its_largest_value():
+    """A third of the cases pass, so no condition tells where it is needed."""
+    run = run_of(
+        lambda case: rv.Report(case, "pass", "mine") if by_chance(3)(case) else None,
+        failing(lambda case: case.network.bidirectional and case.batch > 64, score=1e6),
+        failing(lambda case: case.cost > 0.008, too_large_to_explain=True),
+        declaring(lambda case: case.network.hidden_size == 1, 'sums="float16"'),
+        declaring(by_chance(17), "tf32=True"),
+        failing(by_chance(19)),
+        declaring(by_chance(23), "activation_error=1e-3"),
+        declaring(lambda case: True, "activation_error=5e-4"),
+    )
+    rounding, gross = run.groups
+    assert "activation_error=1e-3" in rounding.cause and "5e-4" not in terminal.failures(run)
+    assert "matches   some arithmetic: passes with activation_error=1e-3" in terminal.failures(run)
+    assert gross.cause == "the forward pass is wrong" and {r.score for r in gross.reports} == {1e6}
+
+
+def test_faults_of_a_librarys_fast_paths_stand_out_beside_a_common_one():
+    def is_fast(case):
+        return case.dtype == "float16" and case.batch % 8 == 0 and case.lengths is None
+
+    def has_kink(case):
+        is_likely = case.data == "saturating" or by_chance(9)(case)
+        return case.network.cell == "relu" and case.has_backward and is_likely
+
+    def in_reverse(case):
+        is_plain = case.network.gates == 1 and case.network.bidirectional
+        return is_fast(case) and is_plain and case.has_backward and case.network.hidden_size % 32 == 0
+
+    run = run_of(
+        failing(lambda c: is_fast(c) and c.network.gates > 1 and c.network.hidden_size in (40, 48)),
+        failing(in_reverse, output="dx"),
+        failing(lambda case: has_kink(case) and case.cost > 0.008, output="dx", too_large_to_explain=True),
+        declaring(has_kink, "relu_passes_zero=True", output="dx"),
+        among=rv.grid("standard", dtype=["float16", "bfloat16"]),
+    )
+    kink, *others = run.groups
+    forward, backward = sorted(others, key=lambda group: "backward" in group.cause)
+    assert "relu_passes_zero" in kink.cause and "cell: relu" in kink.condition
+    assert {"hidden_size: 40 to 48", "dtype: float16", "cell: gru or lstm"} <= set(forward.shared)
+    assert {"hidden_size: a multiple of 32", "dtype: float16", "bidirectional: yes"} <= set(backward.shared)
 
 
 def test_errors_are_grouped_by_their_cause_and_come_after_wrong_results():
@@ -185,3 +238,9 @@ def test_the_support_table_blames_only_the_option_at_fault(known):
         "silently wrong",
         *["right"] * 3,
     ]
+
+
+def test_an_option_that_fails_only_with_another_is_wrong_in_part():
+    run = run_of(failing(lambda case: case.network.clip and case.layout == "packed"))
+    (table,) = support_tables(run)
+    assert {str(table.rows[label]["gru"]) for label in ("clip", "packed")} == {"silently wrong in part [1]"}

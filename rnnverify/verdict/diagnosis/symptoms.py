@@ -24,7 +24,7 @@ _PLACE = re.compile(r" \(at [^()]*:\d+\)$")
 # What differs between two messages of one cause: temporary files, shapes, addresses and numbers.
 _VARYING = re.compile(
     r"\S*[\\/]te?mp\S*|[\[({](?:[\d\s,.?*-]|batch|steps)*[\])}]|0x[0-9a-f]+"
-    r"|(?:-?\d[\d.]*|batch(?=,)|steps(?=,))(?:[,x] ?(?:\d+|batch|steps))*"
+    r"|[\w*]+(?:,[\w*]+)+|(?:-?\d[\d.]*|batch(?=,)|steps(?=,))(?:[,x] ?(?:\d+|batch|steps))*"
 )
 # The middle of a long message tends to describe the call. Its start says who speaks, and its end why.
 _LONG, _FIRST_WORDS, _LAST_WORDS = 30, 6, 7

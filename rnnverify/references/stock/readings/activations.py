@@ -25,10 +25,12 @@ def ignored(case: Case, inputs: Inputs) -> Iterator[OtherCase]:
     if network.bidirectional:  # Where the two readings agree, this one claims less.
         text = "the first direction's activations are used in both directions"
         yield from _with(case, inputs, text, network.activations_of(0))
-    if network.activations is not None:
-        # Where one operator serves several cells, its default is another cell's.
-        family = (cell for cell in CELLS.values() if cell.family == network.kind.family)
-        yield from _with(case, inputs, "activations ignored", *(cell.activations for cell in family))
+    # Where one operator serves several cells, its default is another cell's.
+    for cell in (cell for cell in CELLS.values() if cell.family == network.kind.family):
+        replacing = f"{network.kind.activations[0].name} computed as {cell.activations[0].name}"
+        yield from _with(
+            case, inputs, "activations ignored" if network.activations else replacing, cell.activations
+        )
 
 
 def replaced(case: Case, inputs: Inputs) -> Iterator[OtherCase]:
