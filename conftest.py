@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ import pytest
 import rnnverify as rv
 
 pytest_plugins = ["pytester"]
+# Some tests and examples import onnxruntime themselves.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_runtest_setup(item):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnnverify.candidates.onnx_backends import onnx_backend
-from rnnverify.candidates.onnx_sessions import session_on
+from rnnverify.candidates.onnx_sessions import import_onnxruntime, session_on
 from rnnverify.candidates.protocol import Candidate
 from rnnverify.support import checks
 
@@ -19,7 +19,7 @@ _OPENVINO_SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS"
 
 def onnxruntime() -> Candidate:
     """onnxruntime's CPU kernels, on one thread."""
-    version = checks.import_extra("onnxruntime", "onnx").__version__
+    version = import_onnxruntime().__version__
     checks.import_extra("onnx", "onnx")
 
     def run(model: Any, feeds: Feeds) -> Any:

@@ -1,5 +1,6 @@
 """Sessions of onnxruntime that run where they are told to."""
 
+import os
 from functools import lru_cache
 from typing import Any
 
@@ -10,10 +11,16 @@ _CPU_PROVIDER = "CPUExecutionProvider"
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
 
 
+def import_onnxruntime() -> Any:
+    """It reports each session to its makers, unless this variable is set when it starts."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return checks.import_extra("onnxruntime", "onnx")
+
+
 @lru_cache(maxsize=1)  # Calls with the same model share a session, so that state left in it shows.
 def session_on(model: bytes, device: str) -> Any:
     """The node runs on this device, or is unsupported."""
-    runtime = checks.import_extra("onnxruntime", "onnx")
+    runtime = import_onnxruntime()
     kind, _, index = device.upper().partition(":")
     known = {"CPU": (_CPU_PROVIDER,), "CUDA": _GPU_PROVIDERS[:1], "GPU": _GPU_PROVIDERS}.get(kind, ())
     provider = next((name for name in known if name in runtime.get_available_providers()), None)
