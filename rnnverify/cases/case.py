@@ -149,6 +149,7 @@ class Case(CaseFields, BaseCase):
             "dtype: a half type": FORMATS[self.dtype].is_narrow,
             "strided: any": bool(self.strided),
             "earlier: any": bool(self.earlier),
+            "final states: any": any(self.has(state.final) for state in self.network.kind.states),
         }
         flags |= {"y: no": not self.has("y"), f"lengths: {'none' if self.lengths is None else 'given'}": True}
         flags |= {f"{name}: yes": True for name in self._activation_classes()}
