@@ -102,3 +102,34 @@ def test_the_smallest_case_shows_the_same_deeds():
     """The forget bias alone would fail a smaller case."""
     report = rv.verify(lstm("forget bias", "no reverse"), "lstm-i3-h5-inference-reverse-b3-t4")
     assert report.smallest.network.reverse and report.smallest.network.hidden_size == 1
+
+
+def with_one_bias(node):
+    halves = np.split(node.tensors["B"], 2, axis=1)
+    node.tensors["B"] = np.hstack([sum(halves), 0 * halves[1]])
+    node.attributes["linear_before_reset"] = 1
+
+
+def without_options(node):
+    node.attributes = {"hidden_size": node.attributes["hidden_size"]}
+    del node.tensors["sequence_lens"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "case", "deeds"),
+    [
+        (with_one_bias, "gru-b2-t4", ["the two biases are summed"]),
+        (with_one_bias, "gru-reset_first-b2-t4", ["the other GRU"]),
+        (
+            without_options,
+            "relu-reverse-clip0.5-len2.4",
+            ["reverse", "clip", "Relu computed as Tanh", "lengths"],
+        ),
+    ],
+)
+def test_the_deeds_of_an_onnx_runtime(fault, case, deeds):
+    pytest.importorskip("onnx")
+    from tests.runtimes import faulty_runtime
+
+    named = rv.verify(faulty_runtime(fault), f"{case}-i3-h5-inference", shrink=False).explanation.split("; ")
+    assert len(named) == len(deeds) and all(map(str.startswith, named, deeds)), named

@@ -8,7 +8,7 @@ from rnnverify.cases.data import Inputs
 from rnnverify.cells.description import HIDDEN_STATE
 from rnnverify.conventions import CONVENTIONS
 from rnnverify.references.protocol import DEED_SEPARATOR
-from rnnverify.references.stock.readings.other_case import OtherCase, with_sections_zeroed
+from rnnverify.references.stock.readings.other_case import OtherCase, with_biases_merged, with_sections_zeroed
 
 _PLAIN = {"reverse": False, "clip": None, "input_forget": False, "dropout": 0.0}
 # For each flag of a convention: the cases where it matters, and the deed when it is false and when it is
@@ -52,9 +52,10 @@ def ignored(case: Case, inputs: Inputs) -> Iterator[OtherCase]:
     if "linear_before_reset" in network.kind.variants:
         where = "before" if network.linear_before_reset else "after"
         other = case.replace(linear_before_reset=not network.linear_before_reset)
-        yield OtherCase(
-            f"the other GRU, which applies the reset gate {where} the recurrent product", other, inputs
-        )
+        text = f"the other GRU, which applies the reset gate {where} the recurrent product"
+        yield OtherCase(text, other, inputs)
+        if network.bias and not network.linear_before_reset:  # The bias may stay where this GRU has it.
+            yield OtherCase(text, other, with_biases_merged(case, inputs))
 
 
 def conventions(case: Case, inputs: Inputs) -> Iterator[OtherCase]:

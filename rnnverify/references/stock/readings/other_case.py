@@ -32,5 +32,16 @@ def with_sections_zeroed(case: Case, inputs: Inputs, *kinds: str) -> Inputs:
     return inputs.replace(w=edited(case, inputs.w, lambda kind, _, view: 0 if kind in kinds else view))
 
 
+def with_biases_merged(case: Case, inputs: Inputs) -> Inputs:
+    """The sum of both is the input bias. In float64, since a narrow type would round it."""
+    w = inputs.w.astype(np.float64)
+    views = weight_layout(case.network).views(w)
+    for (kind, layer), view in views.items():
+        if kind == "recurrent_bias":
+            views["input_bias", layer] += view
+            view[...] = 0
+    return inputs.replace(w=w)
+
+
 def on_outputs(change: Callable[[np.ndarray], np.ndarray], *names: str) -> Callable[[Arrays], Arrays]:
     return lambda arrays: {name: change(array) if name in names else array for name, array in arrays.items()}

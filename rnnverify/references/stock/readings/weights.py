@@ -9,7 +9,12 @@ import numpy as np
 from rnnverify.cases.case import Case
 from rnnverify.cases.data import Inputs
 from rnnverify.layouts import reorder_gates, weight_layout
-from rnnverify.references.stock.readings.other_case import OtherCase, edited, with_sections_zeroed
+from rnnverify.references.stock.readings.other_case import (
+    OtherCase,
+    edited,
+    with_biases_merged,
+    with_sections_zeroed,
+)
 
 _LIBRARIES = {"torch": " (PyTorch's and cuDNN's)", "onnx": " (ONNX's)"}
 _BIASES = {
@@ -23,6 +28,9 @@ def misread(case: Case, inputs: Inputs) -> Iterator[OtherCase]:
     network = case.network
     for words, kinds in _BIASES.items() if network.bias else ():
         yield OtherCase(f"{words} ignored", case, with_sections_zeroed(case, inputs, *kinds))
+    if network.bias and network.linear_before_reset and "linear_before_reset" in network.kind.variants:
+        text = "the two biases are summed, so the reset gate misses the recurrent one"
+        yield OtherCase(text, case, with_biases_merged(case, inputs))
     for gate in (gate for gate, share in network.kind.remembering.items() if share > 0):
         yield _with_forget_bias(case, inputs, gate)
         w = edited(case, inputs.w, partial(_negated, network.kind.gates.index(gate)))
