@@ -28,7 +28,13 @@ def onnxruntime() -> Candidate:
     found = onnx_backend(
         run, name="onnxruntime", dtypes=("float32", "float16"), layouts="seq_major", convention="onnxruntime"
     )
-    return replace(found, detail=f"{version}, CPU")
+
+    def labelled(case: Any, inputs: Any) -> dict[str, Any]:
+        """A pass in float16 says little about float16 arithmetic."""
+        note = {"path": "a float32 node between casts"} if case.dtype == "float16" else {}
+        return dict(found(case, inputs)) | note
+
+    return replace(found, function=labelled, detail=f"{version}, CPU")
 
 
 def onnx_reference() -> Candidate:

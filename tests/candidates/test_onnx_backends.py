@@ -44,6 +44,16 @@ def test_onnxruntime_passes(grid):
     )
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_the_report_says_where_onnxruntime_casts_the_node(dtype, tmp_path):
+    case = rv.Case.parse(f"gru-i2-h3-b2-t3-inference-{dtype}")
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "as_run.onnx")
+    onnxruntime.InferenceSession(rv.onnx_node(case, case.inputs()).model().SerializeToString(), options)
+    is_cast = any(node.op_type == "Cast" for node in onnx.load(tmp_path / "as_run.onnx").graph.node)
+    assert ("between casts" in rv.verify("onnxruntime", case).path) == is_cast == (dtype == "f16")
+
+
 def test_onnxruntime_names_its_version():
     assert onnxruntime.__version__ in as_candidate("onnxruntime").detail
 
