@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,6 +55,10 @@ class SupportTable(NamedTuple):
             {number for row in self.rows.values() for entry in row.values() for number in entry.groups}
         )
 
+    def notes(self) -> list[str]:
+        is_used = any(entry.in_part for row in self.rows.values() for entry in row.values())
+        return ["in part: the option works in the plainest case that has it, and fails in others"] * is_used
+
     def rows_like_plain(self) -> list[str]:
         plain = self.rows[PLAIN]
         return [label for label, row in self.rows.items() if label != PLAIN and row.items() <= plain.items()]
@@ -81,9 +86,9 @@ class _Seen:
     def add(self, entry: Entry, rank: tuple[int, ...]) -> None:
         self.cases[entry] = min(rank, self.cases.get(entry, rank))
 
-    def entry(self, plain: "_Seen") -> Entry:
+    def entry(self, plain: "_Seen", of_sizes: Collection[int] = ()) -> Entry:
         """An option that is to blame for no group is right if a case with it passed, unless it shares a
-        fault of the plain cell."""
+        fault of the plain cell. `of_sizes` are the groups that sizes alone are to blame for."""
         plainest = min(self.cases, key=self.cases.__getitem__, default=Entry(NOT_RUN))
         for support in (each for each in (WRONG, REFUSED) if each in self.blamed):
             groups = tuple(sorted(filter(None, self.blamed[support])))
@@ -91,7 +96,9 @@ class _Seen:
         of_plain = (Entry(support, (n,) * bool(n)) for support, own in plain.blamed.items() for n in own)
         if not (self is plain or plain.entry(plain).in_part) and self.cases.keys() & set(of_plain):
             return plain.entry(plain)
-        return Entry(RIGHT) if Entry(RIGHT) in self.cases else plainest
+        if Entry(RIGHT) in self.cases:
+            return Entry(RIGHT)
+        return Entry(UNSURE, plainest.groups) if set(plainest.groups) & set(of_sizes) else plainest
 
 
 def support_tables(run: Run) -> list[SupportTable]:
@@ -130,15 +137,17 @@ def _table(reports: list[Report], groups: list[tuple[int, Group]]) -> SupportTab
             if options and not report.ruled_out:
                 own.add(entry, rank)
     usual = {label for label, count in uses.items() if 2 * count > len(reports)}
+    of_sizes: list[int] = []
     for number, group in groups:
         for cell, label in _blamed(group, usual):
             seen[label][cell].blamed[_OF_STATUS[group.worst.status]].add(number)
+            of_sizes += [number] * (label == SIZES)
     cells = sorted(seen[PLAIN])
     for label, cell in itertools.product(seen.keys() & {SIZES, MIXTURES}, cells):
         seen[label][cell].cases = seen[PLAIN][cell].cases
     in_order = sorted(seen.items(), key=lambda item: (item[0] != PLAIN, _LABELS.get(item[0], item[0])))
     rows = {
-        _LABELS.get(label, label): {cell: own.entry(seen[PLAIN][cell]) for cell, own in row.items()}
+        _LABELS.get(label, label): {cell: own.entry(seen[PLAIN][cell], of_sizes) for cell, own in row.items()}
         for label, row in in_order
     }
     detail = next((report.detail for report in reports if report.detail), "")

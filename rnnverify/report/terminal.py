@@ -81,7 +81,7 @@ def support_as_markdown(run: Run, table: SupportTable) -> str:
     grid += [[label, *(str(table.rows[label].get(cell, "")) for cell in table.cells)] for label in shown]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
-    notes = [f"{word}: {', '.join(labels)}" for word, labels in folded.items() if labels]
+    notes = [f"{word}: {', '.join(labels)}" for word, labels in folded.items() if labels] + table.notes()
     for number in (number for number in table.groups() if number <= _LISTED_GROUPS):
         group = run.groups[number - 1]
         notes.append(

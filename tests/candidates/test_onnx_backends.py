@@ -156,3 +156,15 @@ def test_cases_that_no_node_can_express(part, message):
 def test_a_module_that_is_no_backend_is_refused():
     with pytest.raises(TypeError, match="must be an ONNX backend"):
         rv.onnx_backend(onnxruntime)
+
+
+def test_a_backend_that_says_not_implemented_is_unsupported():
+    from onnx.backend.test.runner import BackendIsNotSupposedToImplementIt
+
+    for kind in (BackendIsNotSupposedToImplementIt, NotImplementedError):
+
+        def prepare(model, device, kind=kind):
+            raise kind("no GRU")
+
+        report = rv.verify(rv.onnx_backend(SimpleNamespace(prepare=prepare)), "gru-i2-h3-b2-t4-inference")
+        assert (report.status, report.reason) == ("unsupported", "no GRU")

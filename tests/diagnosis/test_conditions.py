@@ -244,3 +244,9 @@ def test_an_option_that_fails_only_with_another_is_wrong_in_part():
     run = run_of(failing(lambda case: case.network.clip and case.layout == "packed"))
     (table,) = support_tables(run)
     assert {str(table.rows[label]["gru"]) for label in ("clip", "packed")} == {"silently wrong in part [1]"}
+
+
+def test_an_option_that_only_met_a_fault_of_sizes_is_not_called_wrong():
+    among = [case for case in cases() if case.steps > 64 or not case.network.skip_input]
+    (table,) = support_tables(run_of(failing(lambda case: case.steps > 64), among=among))
+    assert "skip_input" in table.rows_that_are("inconclusive")
