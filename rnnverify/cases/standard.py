@@ -34,14 +34,15 @@ from rnnverify.cases.standard_axes import (
 
 _MIXTURES = 60
 # Costs (see `BaseCase.cost`) of a shape's plainest case. Up to the first, a size is crossed with the options
-# in each cell and mode; past the second, it is tried only if it was asked for.
-_CHEAP, _UNAFFORDABLE = 0.06, 8.0
+# in each cell and mode; past the second, it gets only a few cases; past the third, none unless it was asked
+# for.
+_CHEAP, _COSTLY, _UNAFFORDABLE = 0.06, 1.0, 8.0
 # Two large sizes together get so many cases, within this cost.
 _PAIR_CASES, _PAIR_BUDGET = 3, 0.25
 # However many types a kernel has, what costs more than this is crossed with the options in only so many.
 _SHARED_COST, _COSTLY_RUNS = 0.03, 2
 _DEEP_SIZES = (1, 32, 65, 256, 1025)
-_LONG = 256
+_SMALL_SIZE, _LONG = 128, 256
 _MOST_RANDOM_COST = 1.0
 
 
@@ -59,11 +60,13 @@ def standard(scope: Scope) -> list[Case]:
 
 
 def _dealt(cases: list[Case], dtypes: list[str], scope: Scope) -> Iterator[Case]:
-    """Each case in one of the types, and each type with a case."""
-    for index in range(max(len(cases), len(dtypes)) if cases else 0):
-        case, dtype = cases[index % len(cases)], dtypes[index % len(dtypes)]
-        fits = FORMATS[dtype].holds(case.gradient_scale) and scope.takes(case.replace(dtype=dtype))
-        yield case.replace(dtype=dtype) if fits else case
+    """Each case in one of the types, and each type with a case of each cell."""
+    for cell in dict.fromkeys(case.network.cell for case in cases):
+        own = [case for case in cases if case.network.cell == cell]
+        for index in range(max(len(own), len(dtypes))):
+            case, dtype = own[index % len(own)], dtypes[index % len(dtypes)]
+            fits = FORMATS[dtype].holds(case.gradient_scale) and scope.takes(case.replace(dtype=dtype))
+            yield case.replace(dtype=dtype) if fits else case
 
 
 def random_cases(scope: Scope, random: Random) -> Iterator[Case]:
@@ -254,14 +257,28 @@ class _Standard:
         shape = self._nearest(SMALL_SHAPES[is_aligned]) | {axis: size}
         if axis not in self._scope.asked and not self._affordable(shape):
             return []
-        cases = self._crossing.cases(shape) or self._plainly(shape)
-        if self._plain_cost(shape) > _CHEAP:
-            return cases
-        if is_aligned and axis in ("hidden_size", "batch"):
+        cases, is_cheap = (
+            self._with_every_option(shape) or self._plainly(shape),
+            self._plain_cost(shape) <= _CHEAP,
+        )
+        if is_cheap and is_aligned and axis in ("hidden_size", "batch"):
             cases = self._plainly(shape) + cases
-        if size in _DEEP_SIZES:
-            cases += self._deeply(shape)
-        return cases
+        if is_cheap and size in _DEEP_SIZES:
+            return cases + self._deeply(shape)
+        return cases + (self._in_each_cell(shape) if size > _SMALL_SIZE else [])
+
+    def _with_every_option(self, shape: Row) -> list[Case]:
+        if self._plain_cost(shape) <= max(_COSTLY, 2 * self._plain_cost(self._small[0])):
+            return self._crossing.cases(shape)
+        self._scope.left_out["some options at the costliest sizes"] = None
+        return self._crossing.cases(shape, most=_PAIR_CASES)
+
+    def _in_each_cell(self, shape: Row) -> list[Case]:
+        """The cheapest cell shows most options, so each gets a plain case, and one in the other mode."""
+        values, plain = self._crossed.values, self._crossed.plain | shape
+        other = {axis: values[axis][-1] for axis in ("training", "bidirectional", "layout")}
+        rows = (plain | {"cell": cell} | changes for cell in self._cells for changes in ({}, other))
+        return list(filter(None, map(self._make, rows)))
 
     def _plainly(self, shape: Row) -> list[Case]:
         """As most callers call it, which is what libraries have their fastest kernels for."""
@@ -282,9 +299,9 @@ class _Standard:
             if shape[axis] != sizes[list(SIZES).index(axis)]:
                 continue
             if axis != "steps" and shape["steps"] < _LONG:
-                yield self._crossing.cases(shape) if self._affordable(shape) else []
+                yield self._with_every_option(shape) if self._affordable(shape) else []
             elif self._affordable(shape):
-                yield self._crossing.cases(shape) if axis == "steps" else self._two_sizes(shape)
+                yield self._with_every_option(shape) if axis == "steps" else self._two_sizes(shape)
 
     def _paired_shapes(self) -> list[Row]:
         classes = tuple(

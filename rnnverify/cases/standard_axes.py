@@ -10,8 +10,9 @@ from rnnverify.cases.common import EARLIER_CALLS, GRADIENT_SCALES
 from rnnverify.cases.crossing import Row
 from rnnverify.cases.onnx_grids import CLIP, activation_lists
 from rnnverify.cases.views import KINDS, kind_of_view
-from rnnverify.cells import CELLS, STATE_OF
+from rnnverify.cells import CELLS, STATE_OF, cells_with
 from rnnverify.engine.passes import BACKWARD_WEIGHTS, FORWARD, PASSES
+from rnnverify.network import VARIANTS
 
 # Libraries choose kernels by size. Each power of two has a neighbour that is no multiple of anything.
 SIZES = {
@@ -115,9 +116,13 @@ EFFECT_RULES: tuple[Rule, ...] = (
 
 
 def shown_by(row: Row, plain: Row) -> list[tuple[str, Any]]:
-    """A value counts where every output is checked: in the plain mode, and on data that hides no fault."""
+    """A value counts where every output is checked: in a cell that has the option, in the plain mode, and on
+    data that hides no fault."""
     if row["training"] != plain["training"]:
         return [("training", row["training"])]
     if row["data"] in ("nan", "final") and row["data"] != plain["data"]:
         return [("data", row["data"])]
-    return list(row.items())
+    cell = CELLS[row["cell"]]
+    lacked = {name for name in STATE_FLAGS if STATE_OF[name] not in cell.states}
+    lacked |= {name for name in VARIANTS if cell.name not in cells_with(name)}
+    return [item for item in row.items() if item[0] not in lacked]

@@ -185,3 +185,17 @@ def test_standard_has_each_two_sizes_large_together_and_goes_past_16_bits():
     for pair in itertools.combinations(SIZES, 2):
         assert any(min(case.sizes()[name] for name in pair) > 1024 for case in cases), pair
     assert any(case.steps > 2**16 for case in cases) and any(case.batch > 2**16 for case in cases)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_standard_gives_each_cell_its_states_directions_and_modes_at_the_largest_sizes(size):
+    large = [case for case in rv.grid("standard", dtype="float32") if case.sizes()[size] > 1024]
+    for cell in ("lstm", "gru", "tanh", "relu"):
+        own = [case for case in large if case.network.cell == cell]
+        assert any(case.training and not case.absent for case in own), cell
+        assert any(not case.training for case in own) and any(case.network.bidirectional for case in own), cell
+
+
+def test_with_four_types_each_cell_has_each_at_the_largest_hidden_size():
+    large = [case for case in rv.grid("standard") if case.network.hidden_size > 1024]
+    assert len({(case.network.cell, case.dtype) for case in large}) == 16
