@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rnnverify.cuda.kernels import host_products  # noqa: F401
 from rnnverify.cuda.kernels.backward_data import backward_data
 from rnnverify.cuda.kernels.backward_weights import backward_weights
 from rnnverify.cuda.kernels.forward import forward

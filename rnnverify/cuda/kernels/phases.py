@@ -89,7 +89,7 @@ def shifted(args: Record, matrix: Matrix, rows: int, columns: int) -> Matrix:
 
 
 @device
-def _dot(context: Context, left: Matrix, right: Matrix, a: int, b: int, depth: int) -> Real:
+def dot(context: Context, left: Matrix, right: Matrix, a: int, b: int, depth: int) -> Real:
     """Row `a` on by column `b` on. Four sums keep the processor's pipeline full, and the error small."""
     row, column = values(context, left.address), values(context, right.address)
     across, down = left.column_stride, right.row_stride
@@ -116,7 +116,7 @@ def multiply(context: Context, out: Matrix, left: Matrix, right: Matrix, sizes: 
         direction, row = split(line, sizes.rows)
         a = direction * left.direction_stride + row * left.row_stride
         b = direction * right.direction_stride + column * right.column_stride
-        product = _dot(context, left, right, a, b, sizes.depth)
+        product = dot(context, left, right, a, b, sizes.depth)
         place = direction * out.direction_stride + row * out.row_stride + column
         results[place] = results[place] + product if adds else product
         index += context.threads

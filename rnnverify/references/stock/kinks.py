@@ -207,7 +207,7 @@ class NearKinks:
             effects = np.array(
                 [gradients(flips ^ (np.arange(self.count) == index)) - current for index in free]
             )
-            faint[free] = np.linalg.norm(effects, axis=1) < _FAINT_EFFECT
+            faint[free] = np.einsum("ij,ij->i", effects, effects) < _FAINT_EFFECT**2
             trial = flips.copy()
             trial[free] ^= _best_subset(effects, target - current)
             result = gradients(trial)
@@ -242,7 +242,7 @@ def _set_network(network: Network, problem: Problem) -> None:
 def _best_subset(effects: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """Which rows of `effects` sum most nearly to `residual`: least squares, rounded, then single changes."""
     gram, pull = effects @ effects.T, effects @ residual
-    chosen = np.linalg.lstsq(gram + np.eye(len(gram)), pull, rcond=None)[0] > 0.5
+    chosen = np.linalg.solve(gram + np.eye(len(gram)) * (1 + 1e-12 * gram.diagonal().max()), pull) > 0.5
     for _ in range(4 * len(gram)):
         signs = np.where(chosen, -1.0, 1.0)
         gains = 2 * signs * (pull - gram @ chosen) - gram.diagonal()
