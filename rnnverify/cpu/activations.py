@@ -58,6 +58,18 @@ def _rare_slope(kind: int, alpha: float, beta: float, x: float) -> float:
 
 
 @routine
+def _slope_from_output(kind: int, alpha: float, beta: float, x: float, y: float) -> float:
+    """As kernels compute it, which cancels where the function is flat."""
+    if kind == codes.SCALED_TANH and alpha:
+        return beta * (alpha - y * y / alpha)
+    if kind == codes.ELU and x <= 0:
+        return y + alpha
+    if kind == codes.SOFTSIGN:
+        return (1 - abs(y)) ** 2
+    return -math.expm1(-y) if kind == codes.SOFTPLUS else _rare_slope(kind, alpha, beta, x)
+
+
+@routine
 def activate(net: Record, function: int, rounding: Record, inputs: Array, outputs: Array) -> None:
     kind, bound = net.activation[function], net.clip[function]
     if kind == codes.SIGMOID:
@@ -95,8 +107,12 @@ def differentiate(
         for j in range(inputs.size):
             gradient[j] = 0.0 if inputs[j] <= 0 else gradient[j]
     else:
+        alpha, beta = net.alpha[function], net.beta[function]
         for j in range(inputs.size):
-            gradient[j] *= _rare_slope(kind, net.alpha[function], net.beta[function], float(inputs[j]))
+            if rounding.every_result:
+                gradient[j] *= _slope_from_output(kind, alpha, beta, float(inputs[j]), float(outputs[j]))
+            else:
+                gradient[j] *= _rare_slope(kind, alpha, beta, float(inputs[j]))
     if bound < math.inf:
         for j in range(inputs.size):
             gradient[j] = 0.0 if abs(inputs[j]) > bound else gradient[j]

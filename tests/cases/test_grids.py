@@ -193,7 +193,9 @@ def test_standard_gives_each_cell_its_states_directions_and_modes_at_the_largest
     for cell in ("lstm", "gru", "tanh", "relu"):
         own = [case for case in large if case.network.cell == cell]
         assert any(case.training and not case.absent for case in own), cell
-        assert any(not case.training for case in own) and any(case.network.bidirectional for case in own), cell
+        assert any(not case.training for case in own) and any(case.network.bidirectional for case in own), (
+            cell
+        )
 
 
 def test_with_four_types_each_cell_has_each_at_the_largest_hidden_size():

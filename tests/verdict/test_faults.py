@@ -99,6 +99,9 @@ def test_honest_kernels_pass_whatever_they_round(dtype):
         ("cpu", "relu-i2-h3-b65540-t2-no_hx-large_x-broadcast"),
         # So does a gate near 1, at each step.
         (candidate("honest", style=Style("everything")), "lstm-i7-h21-f16-b3-t1025-inference-swing-seed1"),
+        # The slope of a function that has gone flat cancels to 0.
+        ("cuda-host", "lstm-i256-h7-proj4-l3-drop0.25-act_hardsigmoid_0.3125_0.4375+softsign+"
+         "scaledtanh_0.875_1.25-len256.224.64-no_cx+hy+cy-swing-seed4001"),
         # The side of a kink hardly shows in the gradients.
         ("cuda-host", "gru-i16-h128-nobias-reset_first-clip0.625-"
          "act_hardsigmoid_0.3125_0.4375+softsign-f16-packed-len12x8-no_hy-swing"),
