@@ -174,16 +174,18 @@ class GatedLinearAttention(Chunked):
 class GatedDeltaRule(Chunked):
     recurrence = recurrences.gated_delta_rule
 
-    def solved(self, lower: Tensor, right: Tensor) -> Tensor:
-        """(1 + lower)^-1 right"""
-        return torch.linalg.solve_triangular(lower, right, upper=False, unitriangular=True)
+    def inverse(self, lower: Tensor) -> Tensor:
+        """Of 1 + lower."""
+        identity = torch.eye(lower.shape[-1])
+        return torch.linalg.solve_triangular(lower, identity, upper=False, unitriangular=True)
 
     def chunk(self, S, q, k, v, g, beta):
         G = self.running_sum(g)
         decays, so_far = self.between(G), G.exp()[..., None]
         lower = self.product("bthk,bshk->btsh", k, k) * decays * beta[:, :, None] * self.causal(G, -1)
-        errors = beta[..., None] * (v - self.product("bthk,bhkv->bthv", k, S) * so_far)
-        new = self.solved(lower.permute(0, 3, 1, 2), errors.transpose(1, 2)).transpose(1, 2)
+        inverse = self.inverse(lower.permute(0, 3, 1, 2))
+        u, w = (self.product("bhts,bshx->bthx", inverse, beta[..., None] * x) for x in (v, k * so_far))
+        new = self.operand(u) - self.product("bthk,bhkv->bthv", w, S)
         scores = self.product("bthk,bshk->btsh", q, k) * decays
         output = self.product("btsh,bshv->bthv", scores, new) + self.product("bthk,bhkv->bthv", q, S) * so_far
         added = self.product("bshk,bshv->bhkv", k * (G[:, -1:] - G).exp()[..., None], new)

@@ -245,8 +245,8 @@ class StridesAreIgnored(GroupedAttention):
 
 @fault
 class InverseHasTwoTerms(GatedDeltaRule):
-    def solved(self, lower, right):
-        return right - lower @ (right - lower @ right)
+    def inverse(self, lower):
+        return torch.eye(lower.shape[-1]) - lower + lower @ lower
 
 
 @fault

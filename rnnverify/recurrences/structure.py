@@ -144,19 +144,30 @@ class Structure:
         return kept
 
     @cached_property
-    def linear_states(self) -> list[str]:
-        """Those that never pass through a function and come back. A kernel can take them a chunk at a
-        time."""
+    def _loops(self) -> dict[str, set[Node]]:
+        """For each state, the operations through which it comes back to itself, over any number of steps."""
         trace = self.trace
         fed_by = {trace.arguments[name]: trace.results[last(name)] for name in trace.signature.states}
         feeds = {new: [old for old in fed_by if fed_by[old] is new] for new in fed_by.values()}
 
-        def is_linear(state: Node) -> bool:
+        def loop(state: Node) -> set[Node]:
             before = ancestors([state], lambda node: [fed_by[node]] if node in fed_by else node.parents)
             after = ancestors([state], lambda node: [*self._children.get(node, ()), *feeds.get(node, ())])
-            return all(node.op is None or is_move(node) or node.name in _LINEAR for node in before & after)
+            return {node for node in before & after if node.op is not None and not is_move(node)}
 
-        return [name for name in trace.signature.states if is_linear(trace.arguments[name])]
+        return {name: loop(trace.arguments[name]) for name in trace.signature.states}
+
+    @cached_property
+    def linear_states(self) -> list[str]:
+        """Those that never pass through a function and come back. A kernel can take them in chunks."""
+        return [name for name, loop in self._loops.items() if all(node.name in _LINEAR for node in loop)]
+
+    @cached_property
+    def mixes_a_linear_state(self) -> bool:
+        """Whether a state's values are summed into one another, as the delta rule's are."""
+        return any(
+            node.name in (*_PRODUCTS, *_SUMS) for name in self.linear_states for node in self._loops[name]
+        )
 
     @cached_property
     def stabilizer_gradients(self) -> set[Node | None]:

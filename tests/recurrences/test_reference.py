@@ -116,6 +116,15 @@ def test_segments_give_what_one_long_loop_gives(recurrence, options, monkeypatch
     assert_agree(cut.exact, reference_of(recurrence, f"b2-t2100{options}").exact)
 
 
+def test_a_compiled_step_is_traced_as_it_was_written():
+    def step(total, x):
+        return total + x, total + x
+
+    shapes = {"states": {"total": "channels"}, "inputs": {"x": "channels"}}
+    plain, compiled = (rv.recurrence(**shapes)(f) for f in (step, torch.compile(step, backend="eager")))
+    assert_agree(reference_of(compiled, "b2-t3").exact, reference_of(plain, "b2-t3").exact, 0)
+
+
 def test_states_that_never_settle_get_one_long_loop(monkeypatch):
     monkeypatch.setattr(scan, "_MOST_SWEEPS", 2)
     reference = reference_of(kernels.running_sum, "b1-t2100-no_initial-loss_none")

@@ -21,6 +21,12 @@ def test_another_algorithm_passes(kernel):
     ] == []
 
 
+@pytest.mark.parametrize("options", ["t64-f16-loss_last", "t129-bf16"])
+def test_a_chunked_delta_rule_keeps_errors_that_its_step_writes_over(options):
+    case = f"step.gated_delta_rule.heads_1.key_4.value_4-b2-{options}-long"
+    rv.assert_correct(chunked.GatedDeltaRule().candidate(), case)
+
+
 @pytest.mark.parametrize("dtype", ["f64", "f32", "f16", "bf16"])
 def test_a_plain_loop_passes_in_its_own_type(dtype):
     candidate = rv.torch_function(loop(kernels.lstm), kernels.lstm, dtypes=dtype, half_weight_sums=True)
@@ -141,6 +147,7 @@ class BfloatProducts(chunked.GatedLinearAttention):
     [
         (Scaled, "1 / sqrt(key)"),
         (NoInitialState, "initial states that are ignored"),
+        (faults.LastStateHasNoGradient, "gradients of the last states that are ignored"),
         (BfloatProducts, 'passes with products="bfloat16"'),
     ],
 )

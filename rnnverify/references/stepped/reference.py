@@ -100,8 +100,7 @@ class SteppedReference(Reference):
         of_a_step = problem.segments * self.case.step_elements
         counts = (7,) if 7 * of_a_step <= _FREE_ELEMENTS.get(self.device.type, 0) else (2, 5)
         most = max(2, _MOST_ELEMENTS // max(self.case.elements, 16 * of_a_step))
-        is_chunked = bool(_structure(self._trace(problem)).linear_states)
-        least = floors(self.case, self.inputs, self.exact, self.precision, is_chunked)
+        least = floors(self.case, self.inputs, self.exact, self.precision, _structure(self._trace(problem)))
         for seed, count in enumerate(itertools.chain(counts, itertools.repeat(counts[-1])), 1):
             for twin in self._run(problem, Noisy, min(count, most), seed):
                 yield {name: np.add(tensor, least[name], out=tensor) for name, tensor in twin.items()}
@@ -150,12 +149,17 @@ class SteppedReference(Reference):
             arrays = {name: _rounded(rounding, getattr(self.inputs, name)) for name in chosen}
             yield replace(self, inputs=self.inputs.replace(**arrays))
 
+    def omissions(self) -> Iterator[Reading]:
+        signature, given = self.case.signature, self.inputs.arrays()
+        for what, names in (
+            ("initial states", signature.states),
+            ("gradients of the last states", signature.incoming[1:]),
+        ):
+            if zeros := {name: np.zeros_like(given[name]) for name in names if name in self.case.given}:
+                yield Reading(f"{what} that are ignored", replace(self, inputs=self.inputs.replace(**zeros)))
+
     def readings(self) -> Iterator[Reading]:
-        case, inputs = self.case, self.inputs
-        if case.initial:
-            zeros = {name: np.zeros_like(getattr(inputs, name)) for name in case.signature.states}
-            yield Reading("initial states that are ignored", replace(self, inputs=inputs.replace(**zeros)))
-        for name, size in (feature for feature in case.features if feature[1] > 1):
+        for name, size in (feature for feature in self.case.features if feature[1] > 1):
             yield Reading(
                 f"an output that is scaled by 1 / sqrt({name})", self, _output_times(math.sqrt(size))
             )
