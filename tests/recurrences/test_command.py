@@ -51,6 +51,7 @@ def test_check_groups_pictures_and_repeats(run, tmp_path):
         and "all with: steps: over 16" in output
         and "the first step of a chunk of 32" in output
     )
+    assert "| some sizes" in output and "loss on the last states" in output
     assert "<figcaption><b>output</b>, by channels</figcaption>" in (tmp_path / "a.html").read_text()
     repeat = shlex.split(next(line for line in output.splitlines() if line.startswith("  repeat")))[1:]
     assert repeat[-1] == "step.running_sum.channels_8-b1-t33"
@@ -69,3 +70,9 @@ def test_files_are_refused(tmp_path):
     with pytest.raises(ValueError, match="files hold only cases of the stock cells"):
         export(tmp_path / "out", "step.running_sum.channels_8-b1-t33")
     assert not (tmp_path / "out").exists()
+
+
+def test_tracing_leaves_torchs_compiler_unloaded():
+    """It rests on a private method of torch's dispatch modes."""
+    code = "import sys, own_recurrence; assert 'torch._dynamo' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2] / "examples", check=True)

@@ -125,6 +125,12 @@ class RecurrentCase(RecurrentFields, BaseCase):
         }
         return {text for text, holds in flags.items() if holds}
 
+    def support_rows(self) -> dict[str, tuple[str, ...]]:
+        """The default loss is on everything, so it cannot stand for a case with no option."""
+        rows = {label: own for label, own in super().support_rows().items() if label != "loss"}
+        rows["no initial state"] = rows.pop("no initial")
+        return rows | {"loss on the last states": ("loss",) * (self.loss in ("both", "last"))}
+
     @staticmethod
     def parse(text: str) -> "RecurrentCase":
         """The inverse of `str(case)`."""
