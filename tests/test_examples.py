@@ -34,6 +34,7 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     assert "PASS" in run("rnnverify", "check", "numpy_kernel:lstm", "--grid", "smoke")
     assert " passed" in run(python, "-m", "pytest", "numpy_kernel.py", "--rnn-grid=smoke")
     assert "PASS" in run("rnnverify", "check", "torch_module:gru", "--grid", "smoke", "-n", "0")
+    assert "PASS" in run("rnnverify", "check", "own_recurrence:my_scan", "--grid", "smoke", "-n", "0")
     assert "cases passed" in run(python, "onnx_runtime.py")
     assert "PASS" in run(python, "trained_weights.py")
     run("cc", "-O2", "-shared", "-fPIC", "-o", "libgru.so", "gru.c", "-lm")
@@ -49,3 +50,8 @@ def test_the_examples_run_from_a_wheel(tmp_path):
     commands = [line[2:] for line in (home / "lstm.c").read_text().splitlines() if line.startswith(" *   ")]
     script = "\n".join(commands).replace("--grid standard", "--grid standard --max-disk 10")
     assert "PASS" in run("sh", "-ec", script)
+
+
+def test_the_readme_shows_the_example_of_a_recurrence():
+    code = (ROOT / "examples/own_recurrence.py").read_text().split('"""\n\n')[1]
+    assert code in (ROOT / "README.md").read_text(encoding="utf-8")
