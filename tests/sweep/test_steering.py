@@ -157,7 +157,7 @@ def test_shards_of_a_run_with_several_faults_merge_into_the_whole():
     write_kernel(
         "def faulty(case, inputs):\n"
         "    result = kernels.wrong(case, inputs)\n"
-        "    if case.network.num_layers > 1 and 'dw' in result: result['dw'] = 2 * result['dw']\n"
+        "    if 'dw' in result: result['dw'] = 2 * result['dw']\n"
         "    return result if case.network.bias else 1 / 0"
     )
     line = "mine:faulty --grid smoke --seed 1,2 -n 0"
