@@ -90,15 +90,21 @@ class _Seen:
         """An option that is to blame for no group is right if a case with it passed, unless it shares a
         fault of the plain cell. `of_sizes` are the groups that sizes alone are to blame for."""
         plainest = min(self.cases, key=self.cases.__getitem__, default=Entry(NOT_RUN))
-        for support in (each for each in (WRONG, REFUSED) if each in self.blamed):
-            groups = tuple(sorted(filter(None, self.blamed[support])))
-            return Entry(support, groups, plainest.support == RIGHT)
-        of_plain = (Entry(support, (n,) * bool(n)) for support, own in plain.blamed.items() for n in own)
-        if not (self is plain or plain.entry(plain).in_part) and self.cases.keys() & set(of_plain):
-            return plain.entry(plain)
+        shared = None if self is plain else plain.fault_shared_by(self)
+        for support in (WRONG, REFUSED):
+            if support in self.blamed:
+                groups = tuple(sorted(filter(None, self.blamed[support])))
+                return Entry(support, groups, plainest.support == RIGHT)
+            if shared and shared.support == support:
+                return shared
         if Entry(RIGHT) in self.cases:
             return Entry(RIGHT)
         return Entry(UNSURE, plainest.groups) if set(plainest.groups) & set(of_sizes) else plainest
+
+    def fault_shared_by(self, other: "_Seen") -> Entry | None:
+        own = (Entry(support, (n,) * bool(n)) for support, groups in self.blamed.items() for n in groups)
+        entry = self.entry(self)
+        return entry if not entry.in_part and other.cases.keys() & set(own) else None
 
 
 def support_tables(run: Run) -> list[SupportTable]:
@@ -127,12 +133,12 @@ def _table(reports: list[Report], groups: list[tuple[int, Group]]) -> SupportTab
     uses: Counter[str] = Counter()
     numbers = {id(report): number for number, group in groups for report in group.reports}
     for report in reports:
-        cell, rows = _cell_of(report), {PLAIN: (PLAIN,)} | report.case.support_rows()
-        number, own_rows = numbers.get(id(report)), [label for label, options in rows.items() if options]
+        cell, offered = _cell_of(report), {PLAIN: (PLAIN,)} | report.case.support_rows()
+        number, own_rows = numbers.get(id(report)), [label for label, options in offered.items() if options]
         rank = report.status == "inconclusive", len(own_rows), len(str(report.case))
         uses.update(own_rows)
         entry = Entry(_OF_STATUS[report.status], (number,) if number else ())
-        for label, options in rows.items():
+        for label, options in offered.items():
             own = seen[label][cell]
             if options and not report.ruled_out:
                 own.add(entry, rank)
