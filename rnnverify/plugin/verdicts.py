@@ -8,7 +8,7 @@ from rnnverify.plugin.lookahead import Lookahead
 from rnnverify.plugin.marks import case_of
 from rnnverify.plugin.settings import Settings
 from rnnverify.report.run import picture_rank
-from rnnverify.verdict.diagnosis.grouping import kind_of_failure, simplicity
+from rnnverify.verdict.diagnosis.failures import kind_of_failure, simplicity
 from rnnverify.verdict.limits.rules import Rule, as_rule
 from rnnverify.verdict.report import ANY_CASE, Report
 from rnnverify.verdict.verify import pictured, shrunk, verify, verify_many

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from rnnverify.report.defaults import MAX_INCONCLUSIVE, MAX_UNSUPPORTED
 from rnnverify.report.known import KnownFailure, KnownFailures
-from rnnverify.verdict.diagnosis.grouping import Group, group_failures, kind_of_failure, simplicity
+from rnnverify.verdict.diagnosis.failures import kind_of_failure, simplicity
+from rnnverify.verdict.diagnosis.grouping import Group, group_failures
 from rnnverify.verdict.report import STATUSES, Report
 
 OUTCOMES = (*STATUSES, "known")

@@ -2,6 +2,7 @@
 
 import zlib
 from functools import cache
+from random import Random
 
 import pytest
 
@@ -11,6 +12,7 @@ from rnnverify.report import terminal
 from rnnverify.report.known import KnownFailure
 from rnnverify.report.run import Run
 from rnnverify.report.support import support_tables
+from rnnverify.verdict.diagnosis.conditions import traits_of
 
 
 @cache
@@ -250,3 +252,24 @@ def test_an_option_that_only_met_a_fault_of_sizes_is_not_called_wrong():
     among = [case for case in cases() if case.steps > 64 or not case.network.skip_input]
     (table,) = support_tables(run_of(failing(lambda case: case.steps > 64), among=among))
     assert "skip_input" in table.rows_that_are("inconclusive")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_failure_is_in_exactly_one_group(seed):
+    random, among = Random(seed), cases()[seed::6]
+
+    def verdicts():
+        trait = random.choice(sorted(traits_of(random.choice(among))))
+        more = {"output": random.choice(["y", "dx"]), "score": 10 ** random.uniform(0, 6)}
+        text = random.choice(["", "one", "two", "one; two", "tf32=True", "activation_error=1e-3"])
+
+        def holds(case):
+            return trait in traits_of(case) and not by_chance(5)(case)
+
+        large = failing(lambda case: case.cost > 0.008 and holds(case), too_large_to_explain=True, **more)
+        return large, (declaring if "=" in text else failing)(holds, text, **more)
+
+    run = run_of(*(each for _ in range(5) for each in verdicts()), among=among)
+    grouped = [str(report.case) for group in run.groups for report in group.reports]
+    assert sorted(grouped) == sorted(str(report.case) for report in run.reports if not report)
+    assert terminal.failures(run) and terminal.summary(run)
