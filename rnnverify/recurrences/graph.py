@@ -14,18 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 # torch's own function of each of these names takes the operator's arguments, and parses them sooner.
 _QUICK = {
-    "add",
-    "addcmul",
-    "as_strided",
-    "bmm",
-    "div",
-    "exp",
-    "mul",
-    "neg",
-    "sigmoid",
-    "sub",
-    "tanh",
-    "where",
+    *("add", "addcmul", "as_strided", "bmm", "div", "exp"),
+    *("mul", "neg", "sigmoid", "sub", "tanh", "where"),
 }
 
 

@@ -12,19 +12,9 @@ from rnnverify.recurrences.tracing import SCALINGS, Trace
 
 # Besides views, these give values of their operands, or 0.
 _MOVES = {
-    *("_to_copy", "cat", "constant_pad_nd", "flip", "gather", "getitem"),
-    *("index", "index_select", "masked_fill", "neg", "repeat", "roll", "select_backward", "select_scatter"),
-    *(
-        "new_empty_strided",
-        "reshape",
-        "scatter",
-        "slice_backward",
-        "slice_scatter",
-        "stack",
-        "tril",
-        "triu",
-        "where",
-    ),
+    *("_to_copy", "cat", "constant_pad_nd", "flip", "gather", "getitem", "index", "index_select"),
+    *("masked_fill", "neg", "repeat", "reshape", "roll", "scatter", "select_backward", "select_scatter"),
+    *("slice_backward", "slice_scatter", "stack", "tril", "triu", "where", "new_empty_strided"),
     *("empty_like", "full_like", "new_full", "new_ones", "new_zeros", "ones_like", "zeros_like"),
 }
 # So do these, but which one they give depends on the values.
@@ -35,10 +25,8 @@ _CHOICES = {
 _ADDITIONS = {"add", "sub", "rsub"}
 _SUMS = {"sum", "mean"}
 # The positions of the two factors.
-_PRODUCTS = {"mm": (0, 1), "bmm": (0, 1), "mv": (0, 1), "dot": (0, 1), "convolution": (0, 1)} | {
-    "addmm": (1, 2),
-    "baddbmm": (1, 2),
-}
+_PRODUCTS = dict.fromkeys(("mm", "bmm", "mv", "dot", "convolution"), (0, 1))
+_PRODUCTS |= dict.fromkeys(("addmm", "baddbmm"), (1, 2))
 _LINEAR = {*_ADDITIONS, *_SUMS, *_PRODUCTS, *SCALINGS, "div"}
 
 

@@ -34,8 +34,7 @@ def _padding_faults(case: RecurrentCase, name: str, array: np.ndarray, marker: f
         return []
     sequence, step, _ = np.argwhere(dirty)[0]
     message = (
-        f"{dirty.sum()} values in the padding are not {marker:g}; the first is at sequence {sequence}, step "
-        f"{step} "
-        "(padding=None declares that they are undefined)"
+        f"{dirty.sum()} values in the padding are not {marker:g}; the first is at sequence {sequence}, "
+        f"step {step} (padding=None declares that they are undefined)"
     )
     return [Mismatch(name, "padding", message)]

@@ -20,19 +20,8 @@ _COMPARISONS = {"gt", "ge", "lt", "le", "eq", "ne"}
 # These give values and then indices.
 _SEARCHES = {"max", "min", "sort", "topk"}
 _OF_FIRST_OPERAND = {"sgn", "sign", "floor", "ceil", "round", "trunc", "heaviside", "argmax", "argmin"}
-_OF_SECOND_OPERAND = {
-    f"{name}_backward"
-    for name in (
-        "threshold",
-        "hardtanh",
-        "leaky_relu",
-        "hardsigmoid",
-        "hardswish",
-        "softshrink",
-        "hardshrink",
-        "_prelu_kernel",
-    )
-}
+_BENT = ("threshold", "hardtanh", "leaky_relu", "hardsigmoid", "hardswish", "softshrink", "hardshrink")
+_OF_SECOND_OPERAND = {f"{name}_backward" for name in (*_BENT, "_prelu_kernel")}
 _DECIDING = _COMPARISONS | _SEARCHES | _OF_FIRST_OPERAND | _OF_SECOND_OPERAND
 # How many of its standard deviations from a kink, times the precision's gain, a value may be taken across.
 _DEVIATIONS = 4.0

@@ -21,14 +21,7 @@ FUNCTION_ROUNDOFFS = 12
 _APPROXIMATED = {"tanh": -1.0, "sigmoid": 0.0, "silu": 0.0}
 _BUILT_ON_EXP = {
     *_APPROXIMATED,
-    "softplus",
-    "log_sigmoid_forward",
-    "log",
-    "log1p",
-    "expm1",
-    "erf",
-    "sin",
-    "cos",
+    *("softplus", "log_sigmoid_forward", "log", "log1p", "expm1", "erf", "sin", "cos"),
 }
 # These are their operand times such a function.
 _GATED = {"silu", "gelu", "mish"}
