@@ -1,4 +1,4 @@
-"""The ways in which a kernel may bring the operands of its products into a narrower format."""
+"""How a correct kernel of any recurrence may round its functions and the operands of its products."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,9 @@ import numpy as np
 from rnnverify.arithmetic import Format
 
 Rounding = Callable[[np.ndarray], np.ndarray]
+# The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
+# cuDNN uses and which is up to 8e-6 off.
+FUNCTION_ROUNDOFFS = 12
 # What a product loses, as a mean, when both its operands are cut off.
 TRUNCATION_ROUNDOFFS = 1.44
 

@@ -11,12 +11,10 @@ from rnnverify.arithmetic import FORMATS, Format, Precision
 from rnnverify.recurrences.graph import Node, mapped
 from rnnverify.recurrences.signature import last
 from rnnverify.recurrences.structure import Decay, Structure, is_elementwise, is_exact, origin
-from rnnverify.references.roundings import TRUNCATION_ROUNDOFFS
+from rnnverify.references.roundings import FUNCTION_ROUNDOFFS, TRUNCATION_ROUNDOFFS
 from rnnverify.references.stepped.noise import Noise
 from rnnverify.references.stepped.programs import Exact
 
-# The absolute error of functions built on exp, in roundoffs of the working type, as for the stock cells.
-FUNCTION_ROUNDOFFS = 12
 # The least value of each function that a kernel may approximate.
 _APPROXIMATED = {"tanh": -1.0, "sigmoid": 0.0, "silu": 0.0}
 _BUILT_ON_EXP = {

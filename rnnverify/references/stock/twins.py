@@ -16,16 +16,13 @@ from rnnverify.engine import Problem
 from rnnverify.layouts import weight_layout
 from rnnverify.layouts.buffers import row_layout, slot_view, split_reserve
 from rnnverify.references.protocol import Tensors
-from rnnverify.references.roundings import TRUNCATION_ROUNDOFFS, quantized
+from rnnverify.references.roundings import FUNCTION_ROUNDOFFS, TRUNCATION_ROUNDOFFS, quantized
 from rnnverify.references.stock.kinks import take_sides
 from rnnverify.references.stock.operands import is_matrix
 from rnnverify.references.stock.passes import Passes
 from rnnverify.references.stock.tensors import reserve_tensors
 from rnnverify.support.compiling import host_entry
 
-# The absolute error of tanh and sigmoid. With float32's gain it admits a GPU's tanh instruction, which
-# cuDNN uses and which is up to 8e-6 off.
-_FUNCTION_ROUNDOFFS = 12
 _RIPPLE_SHARE, _RIPPLE_FREQUENCY = 0.4, 50.0
 # Noise this much smaller than the rounding of results changes no limit.
 _NEGLIGIBLE = 1 / 32
@@ -76,7 +73,7 @@ class Twins:
             rounding.round_to(arithmetic, rounding.OPERAND, precision.operands)
         if precision.declared.flushes_subnormals:
             record["flushed_below"] = results.smallest_normal
-        noise = record["function_noise"] = _FUNCTION_ROUNDOFFS * precision.noise(precision.storage.working)
+        noise = record["function_noise"] = FUNCTION_ROUNDOFFS * precision.noise(precision.storage.working)
         height, frequency = precision.declared.activation_error, _FREQUENCIES[index % len(_FREQUENCIES)]
         if (
             not height and not results.is_narrow
