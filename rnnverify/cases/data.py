@@ -177,7 +177,7 @@ def _swing(case: CaseFields, arrays: Arrays) -> None:
 
 
 def _large_x(case: CaseFields, arrays: Arrays) -> None:
-    """Features that nobody normalized, with weights that have learned to be small. One unit's have not."""
+    """Features that nobody normalized, with weights that have learned to be small. One weight has not."""
     network = case.network
     if network.skip_input:
         arrays["x"] *= 8
@@ -185,7 +185,10 @@ def _large_x(case: CaseFields, arrays: Arrays) -> None:
     scale = LARGE_X if FORMATS[case.dtype].holds(LARGE_X) else _LARGE_X_IN_FLOAT16
     saturates = network.kind.is_bounded and network.activations is None and network.hidden_size > 2
     arrays["x"] *= scale
-    weight_layout(network).views(arrays["w"])["input_matrix", 0][:, :, int(saturates) :] /= scale
+    matrix = weight_layout(network).views(arrays["w"])["input_matrix", 0]
+    matrix /= scale
+    if saturates:  # From one feature: large terms that cancel would let rounding choose the sign.
+        matrix[:, :, 0, 0] *= scale
 
 
 def _zero_frames(case: CaseFields, arrays: Arrays) -> None:
