@@ -68,7 +68,7 @@ class Declaration(BaseDeclaration):
         if reason := self.capabilities.refusal(case):
             return reason
         if case.earlier and self._earlier_case(case) is None:
-            return f"an earlier call with other {case.earlier}"
+            return scoping.lacks_earlier(case.earlier)
         return None
 
     def applied_to(self, case: Any) -> Any:

@@ -40,7 +40,13 @@ def fitted(
             excludes=lambda axis, value: NOT_ACCEPTED if (axis, value) in refused else known(axis, value),
         )
         cases = list(filter(scope.takes, cases_in(scope))) or cases
+    for kind in {case.earlier for case in cases if case.earlier}:  # Only some shapes had no room for it.
+        scope.left_out.pop(lacks_earlier(kind), None)
     return Fitted(list(dict.fromkeys(map(declaration.applied_to, cases))), tuple(scope.left_out))
+
+
+def lacks_earlier(kind: str) -> str:
+    return f"related calls that differ in their {kind}"
 
 
 def scope_of(declaration: BaseDeclaration, capabilities: Capabilities, narrowing: Mapping[str, Any]) -> Scope:
@@ -62,7 +68,7 @@ def scope_of(declaration: BaseDeclaration, capabilities: Capabilities, narrowing
 
     def excludes(axis: str, value: Any) -> str | None:
         if axis == "earlier" and value == "mode" and len(asked.get("training", ())) == 1:
-            return "an earlier call in the other mode"
+            return lacks_earlier(value)
         if (axis, value) == ("data", "nan") and declaration.arithmetic.precision("float32").operands.levels:
             return "NaN in x, which one scale for a whole tensor spreads"
         return ordinary.excludes(axis, value)

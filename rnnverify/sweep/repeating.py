@@ -17,16 +17,20 @@ _NEEDS_CASES = (
 
 
 def with_confirmed_repeat(
-    report: Report, declaration: BaseDeclaration, fails_alone: Callable[[BaseCase], bool]
+    report: Report,
+    declaration: BaseDeclaration,
+    fails_alone: Callable[[BaseCase], bool],
+    smallest: Callable[[Report], BaseCase | None],
 ) -> Report:
-    for case in dict.fromkeys(_attempts(report)):
-        if not declaration.refusal(case) and fails_alone(case):
-            return replace(
-                report,
-                smallest=case,
-                repeats=_NEEDS_A_CALL.format(f"after_{case.earlier}") if case.earlier else "",
-            )
-    return replace(report, smallest=None, repeats=_NEEDS_CASES)
+    attempts = (case for case in dict.fromkeys(_attempts(report)) if not declaration.refusal(case))
+    if (case := next(filter(fails_alone, attempts), None)) is None:
+        return replace(report, smallest=None, repeats=_NEEDS_CASES)
+    if case.earlier not in (None, report.case.earlier):  # It could not shrink without that call.
+        smaller = smallest(replace(report, case=case, smallest=None))
+        case = smaller if smaller and smaller != case and fails_alone(smaller) else case
+    return replace(
+        report, smallest=case, repeats=_NEEDS_A_CALL.format(f"after_{case.earlier}") if case.earlier else ""
+    )
 
 
 def _attempts(report: Report) -> Iterator[BaseCase]:

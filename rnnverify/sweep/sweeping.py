@@ -161,7 +161,18 @@ class Sweep:
         self._round("shrinking", jobs, self._take)
         for report in (self._reports[str(report.case)] for report in shown if self.workers):
             if list(self.cases) != [report.smallest]:  # That one has just run in a new process.
-                self._take([with_confirmed_repeat(report, self.candidate.declaration, self._fails_alone)])
+                self._take(
+                    [
+                        with_confirmed_repeat(
+                            report, self.candidate.declaration, self._fails_alone, self._smallest
+                        )
+                    ]
+                )
+
+    def _smallest(self, report: Report) -> BaseCase | None:
+        shrunk = [report]
+        self._round("shrinking", [partial(add_details, dump_reports([report]), True)], shrunk.extend)
+        return shrunk[-1].smallest
 
     def _fails_alone(self, case: BaseCase) -> bool:
         statuses: list[str] = []
