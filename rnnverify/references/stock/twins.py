@@ -45,7 +45,9 @@ class Twins:
 
     def _twin(self, index: int) -> Tensors:
         passes, arithmetic = self._passes, self._arithmetic(index)
-        forward = passes.forward(arithmetic, self._disturb_operands, keep=self._sides is not None)
+        # Inference takes a layer's input in windows, but one scale may be that of the whole.
+        keep = self._sides is not None or bool(self._precision.operands.levels)
+        forward = passes.forward(arithmetic, self._disturb_operands, keep)
         computed = {}
         if self._sides is not None:
             computed = reserve_tensors(self._case, forward.reserve.copy())
@@ -149,6 +151,8 @@ class Twins:
         noise = precision.noise(precision.sums) * math.sqrt(sequences.rows) / 2
         if precision.sums.is_narrow:
             noise = summed(precision.noise(precision.sums), sequences.rows, math.sqrt(sequences.rows) / 2)
-        if precision.declared.half_weight_sums and precision.results.is_narrow:
+        # Autocast keeps one narrow copy of each weight, whose gradient is summed over the steps as it is.
+        is_cast = precision.declared.products and precision.results is not precision.storage
+        if (precision.declared.half_weight_sums or is_cast) and precision.results.is_narrow:
             noise += summed(precision.roundoff, sequences.longest, math.sqrt(sequences.longest / 2))
         return noise
