@@ -76,9 +76,10 @@ def missing_triples(cases, options):
     return missing
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
-def test_standard_holds_every_valid_triple_in_each_type(dtype):
-    assert missing_triples([case for case in rv.grid("standard") if case.dtype == dtype], OPTIONS) == []
+def test_standard_holds_every_valid_triple_in_each_type():
+    cases = rv.grid("standard")
+    for dtype in ("float64", "float32", "float16", "bfloat16"):
+        assert missing_triples([case for case in cases if case.dtype == dtype], OPTIONS) == [], dtype
 
 
 def test_the_enumeration_notices_a_gap():

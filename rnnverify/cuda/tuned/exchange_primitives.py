@@ -4,6 +4,7 @@ A block of a cluster has two *signals* at the start of its shared memory. Each c
 flips its phase when as many have come as were announced.
 """
 
+import time
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ def _global_address(builder: Any, array: Any, index: Any) -> Any:
     return builder.ptrtoint(builder.gep(array, [index]), _ADDRESS)
 
 
-@simulated_by(read_quad)
+def _simulated_poll(array: Pointer, index: int) -> Any:
+    time.sleep(0.002)  # Threads that spin would keep the GIL from those that they wait for.
+    return read_quad(array, index)
+
+
+@simulated_by(_simulated_poll)
 def poll_quad(typing: Any, array: Any, index: Any) -> Any:
     """As `load_quad`, for global memory that another block may be writing."""
     quad = types.UniTuple(array.dtype, 4)
