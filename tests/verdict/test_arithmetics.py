@@ -128,8 +128,12 @@ PLAIN = {"layouts": "seq_major", "axes": {"lengths": None, "hx": True, "cx": Tru
 def test_torchs_own_narrow_products_pass_when_declared(kernel, products):
     declared = rv.candidate(kernel, products=products)
     cases = [case for case in rv.fit("standard", declared).cases if case.cost < 0.01][::20]
-    # Here a scale for all of x, and a sum of dw over the steps, are at their worst.
-    cases += ["lstm-i7-h21-b3-t1025-inference-swing"] if products == "int8" else ["lstm-i7-h21-b3-t257"]
+    # Here a scale for all of x, a gate rounded to 1 and a sum of dw over the steps are at their worst.
+    cases += (
+        ["lstm-i7-h21-b3-t1025-inference-swing"]
+        if products == "int8"
+        else ["lstm-i7-h21-b3-t1025-swing-seed1"]
+    )
     assert {report.status for report in rv.verify_many(declared, cases)} <= {"pass", "inconclusive"}
     assert (
         rv.verify(kernel, "lstm-i16-h32-b8-t12-inference", shrink=False).declare == f'products="{products}"'

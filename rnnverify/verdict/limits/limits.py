@@ -21,6 +21,9 @@ ELEMENT_DEVIATIONS = 5.0
 DEVIATIONS_PER_TENFOLD = 0.45
 # An element's variance is estimated from few twins, so this share of its block's is added.
 BLOCK_SHARE = 0.25
+# Where a value flips from one end to the other, rounding moves the step at which it does, further than any
+# twin may show. So an element's variance is at least this share of the largest in its column.
+COLUMN_SHARE = 1 / 16
 # A block's rms error may exceed the twins' by this many standard deviations of theirs.
 BLOCK_DEVIATIONS = 4.0
 # The twin that really rounds weighs as much as this share of all the others.
@@ -45,6 +48,10 @@ def _score(
     worst, stored = 0.0, roundoff * roundoff / 3
     deviations = ELEMENT_DEVIATIONS + DEVIATIONS_PER_TENFOLD * math.log10(max(expected.size / 1000, 1.0))
     for outer in range(expected.shape[0] if expected.size else 0):
+        largest = np.zeros(expected.shape[2] if variance.size and expected.shape[1] > 1 else 0)
+        for row in range(expected.shape[1]):
+            for column in range(largest.size):
+                largest[column] = max(largest[column], variance[outer, row, column])
         for block in range(len(edges) - 1):
             first, end = edges[block], edges[block + 1]
             allowed = error = 0.0
@@ -62,6 +69,7 @@ def _score(
                     value = expected[outer, row, column]
                     own = stored * value * value
                     spread = (max(own, variance[outer, row, column]) if variance.size else own) + shared
+                    spread = max(spread, COLUMN_SHARE * largest[column]) if largest.size else spread
                     peak = max(peak, (actual[outer, row, column] - value) ** 2 / spread)
                     if limits.size:
                         limits[outer, row, column] = gain * deviations * math.sqrt(spread)
