@@ -34,14 +34,12 @@ def opencv(model, feeds):
 
 @rv.onnx_backend
 def mnn(model, feeds):
-    import _tools  # The converter itself. The command mnnconvert also reports each use to its makers.
-    from MNN import expr, nn
+    # _tools is the converter itself. The command mnnconvert also reports each use to its makers.
+    import _tools, MNN.expr as F, MNN.nn  # noqa: E401, I001
 
-    with tempfile.TemporaryDirectory() as folder:
-        source, target = f"{folder}/node.onnx", f"{folder}/node.mnn"
-        Path(source).write_bytes(model.SerializeToString())
-        _tools.mnnconvert(["", "-f", "ONNX", "--modelFile", source, "--MNNModel", target])
-        net = nn.load_module_from_file(target, list(feeds), [output.name for output in model.graph.output])
-    types = {"float32": expr.float, "int32": expr.int}
-    arrays = [expr.const(a.copy(), list(a.shape), expr.NCHW, types[a.dtype.name]) for a in feeds.values()]
-    return [np.array(output.read()) for output in net.forward(arrays)]
+    with tempfile.TemporaryDirectory() as at:
+        Path(at, "in.onnx").write_bytes(model.SerializeToString())
+        _tools.mnnconvert(["", "-f", "ONNX", "--modelFile", f"{at}/in.onnx", "--MNNModel", f"{at}/out.mnn"])
+        net = MNN.nn.load_module_from_file(f"{at}/out.mnn", list(feeds), [o.name for o in model.graph.output])
+    xs = [F.const(a.copy(), a.shape, F.NCHW, F.int if a.dtype == "i" else F.float) for a in feeds.values()]
+    return [np.array(output.read()) for output in net.forward(xs)]

@@ -3,11 +3,19 @@
 import click
 
 import rnnverify as rv
-from benchmarks.speed import cpu, features, gpu, start_up, sweeps
+from benchmarks.speed import cpu, features, gpu, start_up, sweeps, verdicts
 from benchmarks.speed.tables import print_targets
 
-ON_GPU = {name: lambda name=name: gpu.measure(name) for name in gpu.GROUPS} | {"sweeps": sweeps.measure}
-ON_HOST = {"cpu": cpu.measure, "start-up": start_up.measure, "features": features.measure}
+ON_GPU = {name: lambda name=name: gpu.measure(name) for name in gpu.GROUPS} | {
+    "sweeps": sweeps.measure,
+    "gpu-verdicts": lambda: verdicts.measure("cuda"),
+}
+ON_HOST = {
+    "verdicts": lambda: verdicts.measure("cpu"),
+    "cpu": cpu.measure,
+    "start-up": start_up.measure,
+    "features": features.measure,
+}
 
 
 @click.command(help=f"{__doc__} By default, all the parts that this machine can run.")

@@ -3,19 +3,19 @@
 Ours is the wall time of a command, start-up included, with a warm compile cache.
 """
 
-import copy
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
-from torch.nn.utils.rnn import pack_padded_sequence
 
 import rnnverify as rv
 from benchmarks.speed.tables import Target, Timing, print_head, print_row, speed_target
+from benchmarks.speed.usual_check import usual_check
 from benchmarks.speed.workloads import peak
 from rnnverify.support.machine import cores
 
@@ -41,30 +41,8 @@ def test_kernel(case):
 
 
 def torch_loop(cases: list[rv.Case], device: str) -> float:
-    """Build a module, run float32 on the device and float64 on the CPU, forward and backward, and compare."""
-    torch.backends.cudnn.allow_tf32 = False
-    torch.manual_seed(0)
     torch.set_num_threads(1)  # More threads only slow such tiny cases down.
-
-    def results(module: torch.nn.Module, x: torch.Tensor, lengths: list[int]) -> list[torch.Tensor]:
-        x = x.requires_grad_()
-        y, states = module(pack_padded_sequence(x, lengths, enforce_sorted=False))
-        outputs = [y.data, *(states if isinstance(states, tuple) else [states])]
-        gradients = torch.autograd.grad(sum(out.sum() for out in outputs), [x, *module.parameters()])
-        return [tensor.detach().cpu().double() for tensor in (*outputs, *gradients)]
-
-    def check(case: rv.Case) -> None:
-        net, lengths = case.network, list(case.sequence_lengths)
-        kind = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}.get(net.cell, torch.nn.RNN)
-        options = {"nonlinearity": net.cell} if kind is torch.nn.RNN else {}
-        module = kind(
-            net.input_size, net.hidden_size, net.num_layers, bidirectional=net.bidirectional, **options
-        )
-        x = torch.randn(case.steps, case.batch, net.input_size)
-        expected = results(copy.deepcopy(module).double(), x.double(), lengths)
-        got = results(module.to(device), x.to(device), lengths)
-        torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)
-
+    check = partial(usual_check, device=device)
     for case in cases[::40]:
         check(case)
     started = time.perf_counter()
