@@ -42,6 +42,8 @@ _PAIR_CASES, _PAIR_BUDGET = 3, 0.25
 # However many types a kernel has, what costs more than this is crossed with the options in only so many.
 _SHARED_COST, _COSTLY_RUNS = 0.03, 2
 _DEEP_SIZES = (1, 32, 65, 256, 1025)
+# Past this, only one of two neighbouring sizes is crossed with the options.
+_LARGE = 0.2
 _SMALL_SIZE, _LONG = 128, 256
 _MOST_RANDOM_COST = 1.0
 
@@ -257,6 +259,12 @@ class _Standard:
         shape = self._nearest(SMALL_SHAPES[is_aligned]) | {axis: size}
         if axis not in self._scope.asked and not self._affordable(shape):
             return []
+        if (
+            size + 1 in self._sizes[axis]
+            and axis not in self._scope.asked
+            and self._plain_cost(shape) > _LARGE
+        ):
+            return self._in_each_cell(shape)  # Its neighbour meets every option.
         cases, is_cheap = (
             self._with_every_option(shape) or self._plainly(shape),
             self._plain_cost(shape) <= _CHEAP,

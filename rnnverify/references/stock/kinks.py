@@ -74,7 +74,12 @@ def take_sides(twin: Problem, model: Problem) -> None:
     """Put a twin on the model's side of every kink, so that its error is rounding alone."""
     for kink in kinks_of(model.network):
         theirs, ours = first_plane(twin)[..., kink.columns], first_plane(model)[..., kink.columns]
-        np.copyto(theirs, ours, where=np.sign(theirs - kink.value) != np.sign(ours - kink.value))
+        np.copyto(
+            theirs,
+            ours,
+            where=((theirs > kink.value) != (ours > kink.value))
+            | ((theirs < kink.value) != (ours < kink.value)),
+        )
 
 
 def pass_zeros(forward: Problem) -> None:
@@ -243,10 +248,13 @@ def _best_subset(effects: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """Which rows of `effects` sum most nearly to `residual`: least squares, rounded, then single changes."""
     gram, pull = effects @ effects.T, effects @ residual
     chosen = np.linalg.solve(gram + np.eye(len(gram)) * (1 + 1e-12 * gram.diagonal().max()), pull) > 0.5
+    left = pull - gram @ chosen
     for _ in range(4 * len(gram)):
         signs = np.where(chosen, -1.0, 1.0)
-        gains = 2 * signs * (pull - gram @ chosen) - gram.diagonal()
+        gains = 2 * signs * left - gram.diagonal()
         if gains.max() <= 1e-3:
             break
-        chosen[gains.argmax()] ^= True
+        best = gains.argmax()
+        chosen[best] ^= True
+        left -= signs[best] * gram[best]
     return chosen

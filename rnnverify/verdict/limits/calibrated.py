@@ -104,10 +104,7 @@ class Calibration:
     def _vagueness(self) -> str:
         for name, tensor in self._actual.items():
             expected = self._limits.expected[name]
-            error, size = (
-                np.linalg.norm(values) / np.sqrt(max(tensor.size, 1))
-                for values in (tensor - expected, expected)
-            )
+            error, size = _rms(tensor - expected), _rms(expected)
             scale = (
                 1
                 if self._reference.case.pass_of(name) == FORWARD
@@ -119,3 +116,8 @@ class Calibration:
                     f"the case is too sensitive for {self._narrowest()}"
                 )
         return ""
+
+
+def _rms(tensor: np.ndarray) -> float:
+    """Not through NumPy's BLAS, whose threads would then spin against those of SciPy's."""
+    return math.sqrt(np.einsum("ijk,ijk->", tensor, tensor) / max(tensor.size, 1))

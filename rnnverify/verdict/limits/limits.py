@@ -70,7 +70,9 @@ def _score(
                     own = stored * value * value
                     spread = (max(own, variance[outer, row, column]) if variance.size else own) + shared
                     spread = max(spread, COLUMN_SHARE * largest[column]) if largest.size else spread
-                    peak = max(peak, (actual[outer, row, column] - value) ** 2 / spread)
+                    square = (actual[outer, row, column] - value) ** 2
+                    if square > peak * spread:  # Seldom, which spares a division for each element.
+                        peak = square / spread
                     if limits.size:
                         limits[outer, row, column] = gain * deviations * math.sqrt(spread)
             if not block_score < np.inf:  # max() would lose a NaN.
