@@ -168,6 +168,8 @@ class _Standard:
             case = case_of(row | {"dtype": self.dtype})
         except (TypeError, ValueError):  # Such as unsorted lengths for one sequence.
             return None
+        if case.earlier and next(case.earlier_cases(), None) is None:  # Such as other lengths for one step.
+            return None
         return case if case.batch == row["batch"] and self._scope.takes(case) else None
 
     def _may_be(self, axis: str, size: int) -> bool:
