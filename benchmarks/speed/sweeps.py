@@ -41,6 +41,7 @@ def test_kernel(case):
 
 
 def torch_loop(cases: list[rv.Case], device: str) -> float:
+    torch.manual_seed(0)
     torch.set_num_threads(1)  # More threads only slow such tiny cases down.
     check = partial(usual_check, device=device)
     for case in cases[::40]:

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import rnnverify as rv
 
 
-def usual_check(case: rv.Case, device: str) -> None:
+def usual_check(case: rv.Case, device: str, is_large: bool = False) -> None:
     """Build a module, run it on the device and in float64 on the CPU, forward and backward, and compare."""
     torch.backends.cudnn.allow_tf32 = False
     network, dtype = case.network, getattr(torch, case.dtype)
@@ -25,10 +25,10 @@ def usual_check(case: rv.Case, device: str) -> None:
     x = torch.randn(case.steps, case.batch, network.input_size, dtype=dtype)
     expected = _results(copy.deepcopy(module).double(), x.double(), case)
     got = _results(module.to(device), x.to(device), case)
-    # Only the time of this counts, so the tolerance is one that correct results meet.
-    torch.testing.assert_close(
-        got, expected, rtol=0.1, atol=0.1 * max(float(each.abs().max()) for each in expected)
-    )
+    rtol = atol = 1e-3
+    if is_large:  # No fixed tolerance suits sums over thousands of rows, in every type.
+        rtol, atol = 0.1, 0.1 * max(float(each.abs().max()) for each in expected)
+    torch.testing.assert_close(got, expected, rtol=rtol, atol=atol)
 
 
 def _results(module: torch.nn.Module, x: torch.Tensor, case: rv.Case) -> list[torch.Tensor]:

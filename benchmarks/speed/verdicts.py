@@ -30,18 +30,22 @@ def _seconds(check: Callable[[rv.Case], Any], cases: list[rv.Case]) -> float:
 
 def measure(device: str) -> list[Target]:
     candidate = "torch-cuda" if device == "cuda" else "torch"
+    torch.manual_seed(0)
     rate = peak("float64", "cpu", torch.get_num_threads()) * 1e3
 
-    def timing(name: str, cases: list[rv.Case]) -> Timing:
+    def timing(name: str, cases: list[rv.Case], is_large: bool = False) -> Timing:
         ours = _seconds(lambda case: rv.assert_correct(candidate, case), cases)
-        usual = _seconds(lambda case: usual_check(case, device), cases)
+        usual = _seconds(lambda case: usual_check(case, device, is_large), cases)
         print_row(name, 1e3 * usual, 1e3 * ours, usual / ours)
         return Timing(
             ours, usual, sum(6 * c.sequences.rows * c.network.weight_size for c in cases) / len(cases) / rate
         )
 
     print_head(f"A verdict on {candidate}", "case", "the usual check, ms", "ours, ms", "speed")
-    large = [timing(text, [rv.Case.parse(text)]) for text in (LARGE_ON_GPU if device == "cuda" else LARGE)]
+    large = [
+        timing(text, [rv.Case.parse(text)], is_large=True)
+        for text in (LARGE_ON_GPU if device == "cuda" else LARGE)
+    ]
     tiny = timing("tiny cases", rv.product(**AXES)[::3])
     return [
         speed_target(

@@ -41,9 +41,9 @@ def not_passed(candidate, cases):
 def test_onnxruntime_passes(grid):
     cases = [case for case in rv.fit(grid, "onnxruntime").cases if case.cost < 0.01]
     others = not_passed("onnxruntime", cases)
-    # Over a thousand steps, a few networks with peepholes are chaotic.
+    # Over a thousand steps, one network of `standard` with peepholes is chaotic.
     assert [text for text in others if not text.startswith("INCONCLUSIVE")] == []
-    assert len(others) < 0.002 * len(cases)
+    assert len(others) <= (1 if grid == "standard" else 0)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
