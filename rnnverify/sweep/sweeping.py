@@ -161,13 +161,8 @@ class Sweep:
         self._round("shrinking", jobs, self._take)
         for report in (self._reports[str(report.case)] for report in shown if self.workers):
             if list(self.cases) != [report.smallest]:  # That one has just run in a new process.
-                self._take(
-                    [
-                        with_confirmed_repeat(
-                            report, self.candidate.declaration, self._fails_alone, self._smallest
-                        )
-                    ]
-                )
+                declaration = self.candidate.declaration
+                self._take([with_confirmed_repeat(report, declaration, self._fails_alone, self._smallest)])
 
     def _smallest(self, report: Report) -> BaseCase | None:
         shrunk = [report]

@@ -74,12 +74,7 @@ def take_sides(twin: Problem, model: Problem) -> None:
     """Put a twin on the model's side of every kink, so that its error is rounding alone."""
     for kink in kinks_of(model.network):
         theirs, ours = first_plane(twin)[..., kink.columns], first_plane(model)[..., kink.columns]
-        np.copyto(
-            theirs,
-            ours,
-            where=((theirs > kink.value) != (ours > kink.value))
-            | ((theirs < kink.value) != (ours < kink.value)),
-        )
+        np.copyto(theirs, ours, where=np.sign(theirs - kink.value) != np.sign(ours - kink.value))
 
 
 def pass_zeros(forward: Problem) -> None:
